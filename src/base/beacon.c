@@ -1,0 +1,54 @@
+#include "base/beacon.h"
+
+#include <errno.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+int beacon_open(struct beacon *beacon)
+{
+	int ends[2];
+
+	if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends))
+		return -errno;
+	*beacon = (struct beacon){ .fd = ends[0], .feed = ends[1] };
+	return 0;
+}
+
+void beacon_close(struct beacon *beacon)
+{
+	close(beacon->fd);
+	close(beacon->feed);
+}
+
+static void take_byte(const struct beacon *beacon)
+{
+	char byte;
+
+	(void)recv(beacon->fd, &byte, 1, MSG_DONTWAIT);
+}
+
+void beacon_raise(struct beacon *beacon)
+{
+	if (send(beacon->feed, "", 1, MSG_DONTWAIT | MSG_NOSIGNAL) != 1)
+		return;
+	if (beacon->raised)
+		take_byte(beacon);
+	beacon->raised = true;
+}
+
+void beacon_lower(struct beacon *beacon)
+{
+	if (beacon->raised)
+		take_byte(beacon);
+	beacon->raised = false;
+}
+
+int beacon_wait(const struct beacon *beacon)
+{
+	char byte;
+	ssize_t got = recv(beacon->fd, &byte, 1, MSG_PEEK);
+
+	if (got < 0)
+		return -errno;
+	return got ? 0 : -EBADF;
+}

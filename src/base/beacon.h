@@ -1,0 +1,26 @@
+/* beacon.h: a descriptor that is readable exactly while its owner's queue holds something.
+ *
+ * Programs poll event descriptors, make them non-blocking and interrupt waits with signals. Waiting
+ * with a real read on the descriptor keeps all of that as it is with a kernel device. The owner
+ * serialises beacon_raise and beacon_lower with its queue; beacon_wait runs outside that lock. */
+#ifndef BASE_BEACON_H
+#define BASE_BEACON_H
+
+#include <stdbool.h>
+
+struct beacon {
+	int fd; /* the one that the program sees */
+	int feed;
+	bool raised;
+};
+
+/* Returns 0 or -errno. */
+int beacon_open(struct beacon *beacon);
+void beacon_close(struct beacon *beacon);
+/* Call for each new entry: an edge-triggered epoll sees every one. */
+void beacon_raise(struct beacon *beacon);
+void beacon_lower(struct beacon *beacon);
+/* Returns 0 once raised, -EAGAIN if the program made fd non-blocking, or -EINTR. */
+int beacon_wait(const struct beacon *beacon);
+
+#endif

@@ -1,0 +1,60 @@
+/* settings.h: every setting, as a flag, a variable and a line of a file. */
+#ifndef BASE_SETTINGS_H
+#define BASE_SETTINGS_H
+
+#include "base/log.h"
+
+#include <limits.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+enum path_mode {
+	MODE_AUTO,
+	MODE_DIRECT,
+	MODE_PROXY,
+};
+
+enum link_layer {
+	LINK_LAYER_INFINIBAND,
+	LINK_LAYER_ETHERNET,
+};
+
+enum fabric_kind {
+	FABRIC_TCP,
+	FABRIC_VERBS,
+};
+
+#define SETTING_NAME_MAX 64
+#define SETTING_LIST_MAX 1024
+
+/* An empty string means that the setting has no value. */
+struct settings {
+	char dir[PATH_MAX];
+	enum log_level log_level;
+
+	/* The daemon's. */
+	char log_file[PATH_MAX];
+	char listen[SETTING_NAME_MAX];
+	uint32_t port;
+	char key_file[PATH_MAX];
+	char peers[SETTING_LIST_MAX];
+	enum fabric_kind fabric;
+	char nic[SETTING_NAME_MAX];
+	bool encrypt;
+	char group[SETTING_NAME_MAX];
+	enum link_layer link_layer;
+	uint32_t segment_size;
+	uint32_t buffer_pool_mb;
+
+	/* The program's. */
+	enum path_mode mode;
+	uint32_t stall_timeout_ms;
+	char device_name[SETTING_NAME_MAX];
+	bool autostart;
+};
+
+/* For the libraries: the defaults, then the file named by PROVERB_CONFIG, then the variables.
+ * Returns 0, or -errno after logging the cause. */
+int settings_from_environment(struct settings *settings);
+
+#endif

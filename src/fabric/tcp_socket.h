@@ -1,0 +1,15 @@
+/* tcp_socket.h: what every TCP connection of ours needs, in a program or in the daemon. */
+#ifndef FABRIC_TCP_SOCKET_H
+#define FABRIC_TCP_SOCKET_H
+
+#include <stdbool.h>
+
+/* Sets the options for frames: no delay. */
+void tcp_socket_tune(int fd);
+
+/* Whether the kernel has resent data several times with no answer. Its back-off would outlast a
+ * short partition, so such a connection is given up and dialled again. A receiver that merely
+ * does not read is not stuck. */
+bool tcp_socket_stuck(int fd);
+
+#endif

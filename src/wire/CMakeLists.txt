@@ -1,0 +1,1 @@
+proverb_folder(wire base ${CMAKE_DL_LIBS})

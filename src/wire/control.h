@@ -1,0 +1,148 @@
+/* control.h: messages between a program and its daemon, one in each SOCK_SEQPACKET packet.
+ *
+ * A request carries a serial number of the sender's choice. Its reply has the same op and serial,
+ * CONTROL_REPLY, and a status: 0 or an errno. A failed reply has no body; its data may be a line of
+ * text that names the cause and the remedy. The first 12 bytes are the same in every version. */
+#ifndef WIRE_CONTROL_H
+#define WIRE_CONTROL_H
+
+#include "wire/address.h"
+
+#include <net/if.h>
+#include <sys/types.h>
+
+#define CONTROL_MAX_LEN 16384u
+#define CONTROL_DATA_MAX (CONTROL_MAX_LEN - 256u)
+#define CONTROL_MAX_FDS 2u
+#define CONTROL_PROGRAM_MAX 64u
+/* The most QPs that one program may have. */
+#define SESSION_MAX_QPS 65536u
+
+enum control_op {
+	/* The first message of a session: hello, answered by welcome. */
+	CONTROL_HELLO,
+	/* Asks for a QP number; the reply has qp. */
+	CONTROL_QP_CREATE,
+	/* Gives back the number in qp. No reply. */
+	CONTROL_QP_DESTROY,
+	/* Asks for the link to the program that owns route.dest_qpn on route.host. The reply may
+	 * overtake or follow others, comes within ROUTE_TIMEOUT_MS, and comes after that link's
+	 * CONTROL_LINK_UP. The serial is the asking QP's number. ENXIO means that the host is there
+	 * and the QP is not; any other errno, that the host cannot be reached now. */
+	CONTROL_ROUTE,
+	/* From the daemon, to both ends, with link and its descriptors. It replaces any earlier
+	 * link to the same host and session. No reply. */
+	CONTROL_LINK_UP,
+	/* From a program: it has closed link.id, or could not open it. From the daemon: the other
+	 * end has. The next CONTROL_ROUTE makes a new link. No reply. */
+	CONTROL_LINK_CLOSED,
+	/* The session wants, or no longer wants, the datagrams of group. Only a join has a reply.
+	 */
+	CONTROL_GROUP_JOIN,
+	CONTROL_GROUP_LEAVE,
+	/* A multicast datagram for group; data is its frame. The daemon passes it on to every
+	 * member, the sender included, or drops it. No reply. */
+	CONTROL_GROUP_DATAGRAM,
+	/* The connection manager's messages, in data. */
+	CONTROL_CM,
+	/* Counters, in data. */
+	CONTROL_STATS,
+	/* The reply's data is the daemon's settings, as the lines of a settings file. */
+	CONTROL_SETTINGS,
+	/* Keeps an on-demand daemon alive for as long as the sending process lives. */
+	CONTROL_HOLD,
+	/* Ends the daemon, which closes the session once another could take its place. */
+	CONTROL_STOP,
+	/* Connects to the daemon at route.host; the reply's status and text tell how that went. */
+	CONTROL_REACH,
+	CONTROL_OP_COUNT,
+};
+
+#define ROUTE_TIMEOUT_MS 1500
+
+enum control_flag {
+	CONTROL_REPLY = 1 << 0,
+	CONTROL_MORE = 1 << 1, /* data goes on in the next message with this op and serial */
+};
+
+enum session_role {
+	ROLE_DEVICE,
+	ROLE_CM,
+	ROLE_COMMAND,
+	ROLE_COUNT,
+};
+
+enum link_kind {
+	LINK_SHM, /* descriptors: the memory, then the doorbell */
+	LINK_TCP, /* descriptor: a connected socket on which frames begin at once */
+	LINK_KIND_COUNT,
+};
+
+/* What this end of a link uses; the other end may differ. */
+enum link_path {
+	PATH_LOCAL,
+	PATH_DIRECT,
+	PATH_PROXY,
+	PATH_COUNT,
+};
+
+struct control_hello {
+	uint8_t role; /* enum session_role */
+	uint8_t mode; /* enum path_mode */
+	char program[CONTROL_PROGRAM_MAX];
+};
+
+struct control_welcome {
+	uint64_t session; /* starts at random, so a restarted daemon does not repeat it */
+	struct address host;
+	uint8_t link_layer; /* enum link_layer */
+	uint32_t segment_size;
+	uint32_t max_qps;
+	uint32_t ifindex; /* of the interface that has the host's address */
+	char interface[IF_NAMESIZE];
+};
+
+struct control_route {
+	struct address host;
+	uint32_t dest_qpn;
+	uint64_t link_id; /* in the reply */
+};
+
+struct control_link {
+	uint64_t id; /* never used twice in a session */
+	struct address peer_host;
+	uint64_t peer_session;
+	uint8_t kind;	   /* enum link_kind */
+	uint8_t path;	   /* enum link_path */
+	uint8_t side;	   /* shm: which of the two rings this end writes */
+	uint32_t max_span; /* shm: how far this end may let that ring grow */
+	uint32_t segment_size;
+};
+
+struct control_message {
+	uint8_t op; /* enum control_op */
+	uint8_t flags;
+	uint32_t status;
+	uint32_t serial;
+	union {
+		struct control_hello hello;
+		struct control_welcome welcome;
+		struct control_route route; /* present in a failed reply too */
+		struct control_link link;
+		uint32_t qpn;
+		uint8_t group[GID_LEN];
+	};
+	const void *data; /* once decoded, it points into the buffer */
+	size_t data_len;
+};
+
+const char *link_path_name(enum link_path path);
+
+/* Returns the length, or -EMSGSIZE. */
+ssize_t control_encode(const struct control_message *message, void *buffer, size_t size);
+/* Returns 0; -EINVAL if malformed; -EPROTONOSUPPORT if it has another version. */
+int control_decode(const void *buffer, size_t len, struct control_message *message);
+/* The version of a message that control_decode refused for it. */
+unsigned control_version(const void *buffer, size_t len);
+
+#endif

@@ -1,0 +1,7 @@
+/* version.h: the one number that covers control messages, peer messages, frames and rings. */
+#ifndef WIRE_VERSION_H
+#define WIRE_VERSION_H
+
+#define WIRE_VERSION 1u
+
+#endif
