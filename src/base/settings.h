@@ -42,6 +42,9 @@ struct settings {
 	char nic[SETTING_NAME_MAX];
 	bool encrypt;
 	char group[SETTING_NAME_MAX];
+	uint32_t guest_max_qps; /* these three count all programs of one other user */
+	uint32_t guest_max_connections;
+	uint32_t guest_max_memory_mb;
 	enum link_layer link_layer;
 	uint32_t segment_size;
 	uint32_t buffer_pool_mb;
@@ -51,6 +54,10 @@ struct settings {
 	uint32_t stall_timeout_ms;
 	char device_name[SETTING_NAME_MAX];
 	bool autostart;
+	bool check;
+	char fault[SETTING_LIST_MAX]; /* specifications, joined by commas */
+	uint32_t fault_seed;
+	char capture[PATH_MAX];
 };
 
 /* For the libraries: the defaults, then the file named by PROVERB_CONFIG, then the variables.
