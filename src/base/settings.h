@@ -24,22 +24,44 @@ enum fabric_kind {
 	FABRIC_VERBS,
 };
 
+enum mpi_stack {
+	MPI_STACK_NONE,
+	MPI_STACK_UCX,
+	MPI_STACK_OFI,
+};
+
+/* In rising order of precedence. */
+enum setting_source {
+	SOURCE_DEFAULT,
+	SOURCE_FILE,
+	SOURCE_VARIABLE,
+	SOURCE_FLAG,
+};
+
+struct setting_origin {
+	enum setting_source source;
+	unsigned line; /* of the file */
+};
+
 #define SETTING_NAME_MAX 64
 #define SETTING_LIST_MAX 1024
+#define SETTING_COUNT_MAX 48
 
-/* An empty string means that the setting has no value. */
+/* An empty string means that the setting has no value. Paths are absolute. */
 struct settings {
+	char config[PATH_MAX];
 	char dir[PATH_MAX];
 	enum log_level log_level;
 
 	/* The daemon's. */
-	char log_file[PATH_MAX];
+	char log_file[PATH_MAX]; /* or "stdout" or "stderr" */
 	char listen[SETTING_NAME_MAX];
 	uint32_t port;
 	char key_file[PATH_MAX];
 	char peers[SETTING_LIST_MAX];
 	enum fabric_kind fabric;
 	char nic[SETTING_NAME_MAX];
+	uint32_t nic_queue_depth; /* 0: from the device's limits */
 	bool encrypt;
 	char group[SETTING_NAME_MAX];
 	uint32_t guest_max_qps; /* these three count all programs of one other user */
@@ -58,10 +80,16 @@ struct settings {
 	char fault[SETTING_LIST_MAX]; /* specifications, joined by commas */
 	uint32_t fault_seed;
 	char capture[PATH_MAX];
+	enum mpi_stack mpi;
+
+	struct setting_origin origins[SETTING_COUNT_MAX]; /* by row of the table */
 };
 
+/* Fills in every default but that of dir, which depends on the machine. */
+void settings_init(struct settings *settings);
+
 /* For the libraries: the defaults, then the file named by PROVERB_CONFIG, then the variables.
- * Returns 0, or -errno after logging the cause. */
+ * Returns 0, or -errno after logging the cause. The caller applies log_level. */
 int settings_from_environment(struct settings *settings);
 
 #endif

@@ -4,16 +4,21 @@
 #define WIRE_DIAL_H
 
 #include "base/settings.h"
+#include "base/settings_dir.h"
 #include "wire/control.h"
 
-/* Inside the daemon's folder. */
-#define DAEMON_SOCKET_NAME "socket"
-#define DAEMON_LOCK_NAME "lock"
-#define DAEMON_LOG_NAME "log"
-
 /* Returns the session's socket, close-on-exec, or -errno after logging one line with the cause and
- * the remedy. */
+ * the remedy. A daemon's setting that was given and differs from the running daemon's is -EINVAL.
+ */
 int dial_daemon(const struct settings *settings, enum session_role role,
 		struct control_welcome *welcome);
+
+/* The same for commands that only talk to a daemon: starts none and compares no settings. Returns
+ * -ESRCH, silently, if none is running. */
+int dial_running(const struct settings *settings, struct control_welcome *welcome);
+
+/* Names the program that starts a daemon, and keeps the pointer. A library needs no such call: it
+ * finds the program relative to itself. */
+void dial_set_command(const char *path);
 
 #endif
