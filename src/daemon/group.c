@@ -1,0 +1,109 @@
+#include "daemon/group.h"
+
+#include "daemon/qp_numbers.h"
+#include "wire/frame.h"
+
+#include <stdlib.h>
+
+#define SESSION_MAX_GROUPS 1024u
+#define BACKLOG_MAX (4 * MIB)
+
+struct membership {
+	struct list node;
+	struct session *session;
+	uint8_t gid[GID_LEN];
+};
+
+static struct membership *membership_at(struct list *node)
+{
+	return container_of(node, struct membership, node);
+}
+
+static struct membership *find(const struct session *session, const uint8_t gid[GID_LEN])
+{
+	list_for_each(node, &session->daemon->memberships) {
+		struct membership *membership = membership_at(node);
+
+		if (membership->session == session && !memcmp(membership->gid, gid, GID_LEN))
+			return membership;
+	}
+	return NULL;
+}
+
+int group_join(struct session *session, const uint8_t gid[GID_LEN], struct failure *failure)
+{
+	if (find(session, gid))
+		return 0;
+	if (session->memberships >= SESSION_MAX_GROUPS)
+		return failure_set(failure, ENOMEM,
+				   "a program may be in %u multicast groups; leave one first",
+				   SESSION_MAX_GROUPS);
+
+	struct membership *membership = malloc(sizeof(*membership));
+
+	if (!membership)
+		return failure_of_resource(failure, ENOMEM, "record a multicast member");
+	membership->session = session;
+	memcpy(membership->gid, gid, GID_LEN);
+	list_append(&session->daemon->memberships, &membership->node);
+	session->memberships++;
+	return 0;
+}
+
+static void membership_free(struct membership *membership)
+{
+	membership->session->memberships--;
+	list_remove(&membership->node);
+	free(membership);
+}
+
+void group_leave(struct session *session, const uint8_t gid[GID_LEN])
+{
+	struct membership *membership = find(session, gid);
+
+	if (membership)
+		membership_free(membership);
+}
+
+void groups_leave(struct session *session)
+{
+	list_for_each(node, &session->daemon->memberships) {
+		if (membership_at(node)->session == session)
+			membership_free(membership_at(node));
+	}
+}
+
+static bool decode_datagram(const void *bytes, size_t len, struct frame *frame)
+{
+	return len >= FRAME_HEADER_LEN && !frame_decode(bytes, frame) &&
+	       frame->op == FRAME_DATAGRAM && frame->length == len - FRAME_HEADER_LEN;
+}
+
+static void deliver(struct daemon *daemon, const uint8_t gid[GID_LEN], const void *bytes,
+		    size_t len)
+{
+	struct control_message message = { .op = CONTROL_GROUP_DATAGRAM,
+					   .data = bytes,
+					   .data_len = len };
+
+	memcpy(message.group, gid, GID_LEN);
+	list_for_each(node, &daemon->memberships) {
+		struct membership *member = membership_at(node);
+
+		if (!memcmp(member->gid, gid, GID_LEN) &&
+		    member->session->outbox.bytes < BACKLOG_MAX)
+			session_send(member->session, &message, NULL, 0);
+	}
+}
+
+int group_send(struct session *session, const struct control_message *request)
+{
+	struct frame frame;
+
+	if (!decode_datagram(request->data, request->data_len, &frame))
+		return -EINVAL;
+	if (session->account && qp_number_owner(session->daemon, frame.src_qpn) != session)
+		return 0;
+	deliver(session->daemon, request->group, request->data, request->data_len);
+	return 0;
+}

@@ -1,0 +1,16 @@
+/* group.h: multicast. Datagrams travel as control messages, and are dropped for a member that lags.
+ */
+#ifndef DAEMON_GROUP_H
+#define DAEMON_GROUP_H
+
+#include "daemon/session.h"
+
+/* Joining twice is joining once. Returns 0 or -errno. */
+int group_join(struct session *session, const uint8_t gid[GID_LEN], struct failure *failure);
+void group_leave(struct session *session, const uint8_t gid[GID_LEN]);
+void groups_leave(struct session *session);
+
+/* Handles CONTROL_GROUP_DATAGRAM. Returns 0, or -EINVAL unless it holds one datagram frame. */
+int group_send(struct session *session, const struct control_message *request);
+
+#endif

@@ -1,0 +1,27 @@
+/* outbox.h: the control messages, with their descriptors, that a program has not taken yet. */
+#ifndef DAEMON_OUTBOX_H
+#define DAEMON_OUTBOX_H
+
+#include "base/list.h"
+#include "wire/control.h"
+
+/* Room for a reply to each of a program's QPs at once, and for a link to a thousand peers. */
+#define OUTBOX_MAX_BYTES (16 * MIB)
+#define OUTBOX_MAX_FDS 2048u
+
+struct outbox {
+	struct list packets;
+	size_t bytes;
+	unsigned fds;
+};
+
+void outbox_init(struct outbox *outbox);
+/* Sends or queues. Always takes fds. Returns 0, -ENOBUFS when full, or another -errno. */
+int outbox_send(struct outbox *outbox, int socket, const struct control_message *message,
+		const int *fds, unsigned fd_count);
+/* Returns 0 once empty; -EAGAIN if the socket is full; -EBUSY if the kernel is short of something
+ * that no event announces; or another -errno. */
+int outbox_flush(struct outbox *outbox, int socket);
+void outbox_clear(struct outbox *outbox);
+
+#endif

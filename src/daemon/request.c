@@ -1,0 +1,219 @@
+#include "daemon/request.h"
+
+#include "daemon/group.h"
+#include "daemon/lifetime.h"
+#include "daemon/link.h"
+#include "daemon/qp_numbers.h"
+#include "daemon/route.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+
+static struct control_message reply_to(const struct control_message *request)
+{
+	return (struct control_message){ .op = request->op, .serial = request->serial };
+}
+
+static bool read_network_cookie(int socket, uint64_t *cookie)
+{
+	socklen_t len = sizeof(*cookie);
+
+	return !getsockopt(socket, SOL_SOCKET, SO_NETNS_COOKIE, cookie, &len);
+}
+
+static bool shares_network(const struct session *session)
+{
+	uint64_t theirs;
+	uint64_t ours;
+
+	/* An accepted socket lives in the namespace of the one that connected. */
+	if (read_network_cookie(session->watch.fd, &theirs) &&
+	    read_network_cookie(session->daemon->door.listener.fd, &ours))
+		return theirs == ours;
+
+	char path[64];
+	struct stat program;
+	struct stat self;
+
+	(void)snprintf(path, sizeof(path), "/proc/%d/ns/net", session->pid);
+	return !stat(path, &program) && !stat("/proc/self/ns/net", &self) &&
+	       program.st_ino == self.st_ino;
+}
+
+/* Why the session cannot have TCP connections of its own, or NULL. */
+static const char *obstacle_to_direct(const struct session *session)
+{
+	const struct settings *settings = session->daemon->settings;
+
+	if (session->account)
+		return "the daemon belongs to another user";
+	if (settings->encrypt)
+		return "the daemon encrypts";
+	if (settings->fabric != FABRIC_TCP)
+		return "the daemon uses a NIC";
+	return shares_network(session) ? NULL : "the daemon is in another network namespace";
+}
+
+static int take_role(struct session *session, struct failure *failure)
+{
+	if (session->role == ROLE_CM)
+		return failure_set(failure, EOPNOTSUPP, "this daemon has no connection manager");
+	if (session->role != ROLE_DEVICE)
+		return 0;
+
+	const char *obstacle = obstacle_to_direct(session);
+
+	if (obstacle && session->mode == MODE_DIRECT)
+		return failure_set(failure, EOPNOTSUPP,
+				   "mode direct is impossible because %s; use mode auto or proxy",
+				   obstacle);
+	session->remote_path = obstacle || session->mode == MODE_PROXY ? PATH_PROXY : PATH_DIRECT;
+	return 0;
+}
+
+static int on_hello(struct session *session, const struct control_message *request)
+{
+	const struct daemon *daemon = session->daemon;
+	struct control_message reply = reply_to(request);
+	struct failure failure = session->refusal;
+
+	session->role = request->hello.role;
+	session->mode = request->hello.mode;
+	memcpy(session->program, request->hello.program, sizeof(session->program));
+	if (failure.error || take_role(session, &failure)) {
+		session_reply(session, reply, &failure);
+		return -ECONNREFUSED;
+	}
+	session->greeted = true;
+	timer_stop(&session->end);
+	reply.welcome = (struct control_welcome){ .session = session->id,
+						  .host = daemon->self,
+						  .link_layer = daemon->settings->link_layer,
+						  .segment_size = daemon->settings->segment_size,
+						  .max_qps = qp_numbers_limit(session),
+						  .ifindex = daemon->ifindex };
+	memcpy(reply.welcome.interface, daemon->interface, sizeof(daemon->interface));
+	session_reply(session, reply, NULL);
+	return 0;
+}
+
+static int on_qp_create(struct session *session, const struct control_message *request)
+{
+	struct control_message reply = reply_to(request);
+	struct failure failure;
+	int err = qp_number_take(session, &reply.qpn, &failure);
+
+	session_reply(session, reply, err ? &failure : NULL);
+	return 0;
+}
+
+static int on_qp_destroy(struct session *session, const struct control_message *request)
+{
+	qp_number_give_back(session, request->qpn);
+	return 0;
+}
+
+static int on_link_closed(struct session *session, const struct control_message *request)
+{
+	struct link *link = table_get(&session->link_ids, request->link.id);
+
+	if (link)
+		link_close(link);
+	return 0;
+}
+
+static int on_group_join(struct session *session, const struct control_message *request)
+{
+	struct control_message reply = reply_to(request);
+	struct failure failure;
+
+	memcpy(reply.group, request->group, GID_LEN);
+	session_reply(session, reply,
+		      group_join(session, request->group, &failure) ? &failure : NULL);
+	return 0;
+}
+
+static int on_group_leave(struct session *session, const struct control_message *request)
+{
+	group_leave(session, request->group);
+	return 0;
+}
+
+static int on_settings(struct session *session, const struct control_message *request)
+{
+	const char *text = session->daemon->options->settings_text;
+	size_t left = text ? strlen(text) : 0;
+	struct control_message reply = reply_to(request);
+
+	for (;; text += reply.data_len) {
+		reply.data = text;
+		reply.data_len = min_size(left, CONTROL_DATA_MAX);
+		left -= reply.data_len;
+		reply.flags = left ? CONTROL_MORE : 0;
+		session_reply(session, reply, NULL);
+		if (!left)
+			return 0;
+	}
+}
+
+static int on_hold(struct session *session, const struct control_message *request)
+{
+	struct failure failure;
+
+	session_reply(session, reply_to(request),
+		      lifetime_hold(session, &failure) ? &failure : NULL);
+	return 0;
+}
+
+static int on_stop(struct session *session, const struct control_message *request)
+{
+	struct daemon *daemon = session->daemon;
+	struct failure failure;
+
+	if (session->account) {
+		failure_set(&failure, EPERM, "only the daemon's own user may stop it");
+		session_reply(session, reply_to(request), &failure);
+		return 0;
+	}
+	session_reply(session, reply_to(request), NULL);
+	if (!daemon->stopping)
+		daemon->stopper = loop_take(&daemon->loop, &session->watch);
+	daemon->stopping = true;
+	return -ESHUTDOWN;
+}
+
+#define FROM_DEVICE (1u << ROLE_DEVICE)
+#define FROM_ANY ((1u << ROLE_COUNT) - 1)
+
+static const struct handler {
+	unsigned roles;
+	int (*handle)(struct session *session, const struct control_message *request);
+} handlers[CONTROL_OP_COUNT] = {
+	[CONTROL_QP_CREATE] = { FROM_DEVICE, on_qp_create },
+	[CONTROL_QP_DESTROY] = { FROM_DEVICE, on_qp_destroy },
+	[CONTROL_ROUTE] = { FROM_DEVICE, route_request },
+	[CONTROL_LINK_CLOSED] = { FROM_DEVICE, on_link_closed },
+	[CONTROL_GROUP_JOIN] = { FROM_DEVICE, on_group_join },
+	[CONTROL_GROUP_LEAVE] = { FROM_DEVICE, on_group_leave },
+	[CONTROL_GROUP_DATAGRAM] = { FROM_DEVICE, group_send },
+	[CONTROL_SETTINGS] = { FROM_ANY, on_settings },
+	[CONTROL_HOLD] = { FROM_ANY, on_hold },
+	[CONTROL_STOP] = { FROM_ANY, on_stop },
+	[CONTROL_REACH] = { FROM_ANY, route_request },
+};
+
+int request_handle(struct session *session, const struct control_message *request)
+{
+	const struct handler *handler = &handlers[request->op];
+
+	if (!session->greeted)
+		return request->op == CONTROL_HELLO && !request->flags && !request->status
+			       ? on_hello(session, request)
+			       : -EINVAL;
+	if (!(handler->roles & 1u << session->role) || request->flags & CONTROL_REPLY ||
+	    request->status)
+		return -EINVAL;
+	return handler->handle(session, request);
+}

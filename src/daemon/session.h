@@ -1,0 +1,48 @@
+/* session.h: one control connection from a program. */
+#ifndef DAEMON_SESSION_H
+#define DAEMON_SESSION_H
+
+#include "daemon/account.h"
+#include "daemon/outbox.h"
+
+struct session {
+	struct daemon *daemon;
+	uint64_t id;
+	unsigned references;
+	struct watch watch;
+	struct outbox outbox;
+	struct timer retry; /* of a send that the kernel had no room for */
+	struct timer end;
+	bool greeted;
+	bool ending;
+
+	pid_t pid; /* 0 if it is in a namespace that we cannot see into */
+	uid_t user;
+	struct account *account; /* set for a guest */
+	struct failure refusal;	 /* the answer to its hello, if error is set */
+	struct list refused_node;
+	enum session_role role;
+	enum path_mode mode;
+	enum link_path remote_path; /* towards other hosts */
+	char program[CONTROL_PROGRAM_MAX];
+
+	struct table qps;   /* its numbers; see qp_numbers.h */
+	struct table links; /* by the other end; see link.h */
+	struct table link_ids;
+	unsigned memberships;
+};
+
+/* Takes fd. If error is set, the program is only told that the daemon lacks that resource. */
+void session_accept(struct daemon *daemon, int fd, int error);
+/* Closes it once the current callback has returned. Messages for it are dropped meanwhile. */
+void session_end(struct session *session);
+void sessions_close(struct daemon *daemon);
+
+/* Always takes fds. A session that lets too much queue up is ended. */
+void session_send(struct session *session, const struct control_message *message, const int *fds,
+		  unsigned fd_count);
+/* Sends message as a reply; failure may be NULL. */
+void session_reply(struct session *session, struct control_message message,
+		   const struct failure *failure);
+
+#endif
