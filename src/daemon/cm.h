@@ -19,12 +19,15 @@ struct cm_host {
 	/* Queues bytes for the manager on another host, connecting if need be. They arrive in order
 	 * and at most once; if some may be lost, cm_peer_lost follows. */
 	void (*to_peer)(void *context, const struct address *host, const void *bytes, size_t len);
-	/* Whether a QP belongs to the user of that session. */
+	/* False only for another user's QP: programs may offer a number that no QP has. */
 	bool (*may_use_qp)(void *session, uint32_t qpn);
 };
 
 /* Copies host. Returns NULL when out of memory. */
 struct cm *cm_create(const struct cm_host *host);
+/* The daemon is ending: clients that close from now on leave their connections standing. */
+void cm_stop(struct cm *cm);
+/* Every client must have closed. Accepts NULL. */
 void cm_destroy(struct cm *cm);
 
 /* A session with ROLE_CM has begun; it may hold max_ids ids. Returns NULL when out of memory. */
@@ -40,7 +43,8 @@ void cm_peer_up(struct cm *cm, const struct address *host, bool restarted);
 /* The channel to host broke or could not be made. error is an errno; reason may be empty. */
 void cm_peer_lost(struct cm *cm, const struct address *host, int error, const char *reason);
 
-/* Runs what is due, and returns when to call again or NEVER. Cheap when nothing is due. */
+/* Runs what is due, and returns when to call again or NEVER. Cheap when nothing is due. Call it
+ * before every sleep: timers that other calls have set start here. */
 uint64_t cm_tick(struct cm *cm, uint64_t now);
 
 #endif

@@ -1,0 +1,21 @@
+/* cm_address.h: the addresses that programs give the connection manager. */
+#ifndef WIRE_CM_ADDRESS_H
+#define WIRE_CM_ADDRESS_H
+
+#include "wire/address.h"
+
+struct cm_endpoint {
+	struct address address;
+	uint16_t port;
+};
+
+/* These follow the family of like. */
+struct address cm_address_wildcard(const struct address *like);
+struct address cm_address_loopback(const struct address *like);
+
+bool cm_address_is_wildcard(const struct address *address);
+bool cm_address_is_loopback(const struct address *address);
+/* Whether an interface in the caller's network namespace has the address now. */
+bool cm_address_is_assigned(const struct address *address);
+
+#endif
