@@ -1,0 +1,193 @@
+/* path_hook.c: shows the device's files to a program, by changing the paths that it gives to libc.
+ *
+ * The device node becomes /dev/null, and the device's folder in sysfs the one that the daemon
+ * wrote. Any other path costs a comparison of its first few bytes.
+ *
+ * The hooks take their exported names from asm labels and treat structures as opaque, so libc's
+ * headers cannot rename them or assume that a path is not NULL. */
+#include "wire/dial.h"
+#include "wire/identity.h"
+
+#include <alloca.h>
+#include <dlfcn.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <pthread.h>
+#include <stdarg.h>
+#include <stdatomic.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+static struct settings settings;
+static bool daemon_reached;
+
+/* Returns what follows folder in path, or NULL if path is neither folder nor inside it. */
+static inline const char *path_within(const char *path, const char *folder)
+{
+	for (; *folder; path++, folder++)
+		if (*path != *folder)
+			return NULL;
+	return *path == '\0' || *path == '/' ? path : NULL;
+}
+
+static inline bool is_device_path(const char *path)
+{
+	return path &&
+	       (path_within(path, DEVICE_CLASS_PATH) || path_within(path, DEVICE_NODE_PATH));
+}
+
+/* The daemon lists the device under the name in its own settings, and this program's may differ. */
+static void list_own_name(void)
+{
+	char path[sizeof(settings.dir) + sizeof("/" DEVICE_CLASS_FILES) +
+		  2 * sizeof(settings.device_name)];
+	int len = snprintf(path, sizeof(path), "%s/" DEVICE_CLASS_FILES "%s", settings.dir,
+			   settings.device_name);
+
+	if (mkdir(path, S_IRWXU | S_IRGRP | S_IXGRP | S_IROTH | S_IXOTH))
+		return;
+	snprintf(path + len, sizeof(path) - (size_t)len, "/%s", settings.device_name);
+	if (symlink(DEVICE_CLASS_LINK, path))
+		log_warn("cannot make %s: %s", path, strerror(errno));
+}
+
+/* The files are current only once a daemon runs. */
+static void reach_daemon(void)
+{
+	struct control_welcome welcome;
+	int session = settings_from_environment(&settings);
+
+	if (!session)
+		session = dial_daemon(&settings, ROLE_COMMAND, &welcome);
+	if (session < 0)
+		return;
+	list_own_name();
+	close(session);
+	daemon_reached = true;
+}
+
+COLD static const char *redirect(const char *path, char buffer[PATH_MAX])
+{
+	static pthread_once_t once = PTHREAD_ONCE_INIT;
+	const char *rest = path_within(path, DEVICE_CLASS_PATH);
+	int saved_errno = errno;
+	int len = PATH_MAX;
+
+	if (!rest)
+		return strcmp(path, DEVICE_NODE_PATH) ? path : "/dev/null";
+	pthread_once(&once, reach_daemon);
+	errno = saved_errno;
+	if (!daemon_reached)
+		return path;
+	rest += strspn(rest, "/");
+
+	const char *file = path_within(rest, settings.device_name);
+
+	if (file)
+		len = snprintf(buffer, PATH_MAX, "%s/" DEVICE_FILES "%s", settings.dir, file);
+	else if (!*rest)
+		len = snprintf(buffer, PATH_MAX, "%s/" DEVICE_CLASS_FILES "%s", settings.dir,
+			       settings.device_name);
+	return len < PATH_MAX ? buffer : path;
+}
+
+/* clang-format off */
+
+/* X(result, name, parameters, arguments) */
+#define WITH_64(X, result, name, ...) X(result, name, __VA_ARGS__) X(result, name##64, __VA_ARGS__)
+#define PLAIN_HOOKS(X) \
+	X(int, __open_2, (const char *path, int a), (path, a)) \
+	X(int, __open64_2, (const char *path, int a), (path, a)) \
+	X(int, __openat_2, (int at, const char *path, int a), (at, path, a)) \
+	X(int, __openat64_2, (int at, const char *path, int a), (at, path, a)) \
+	WITH_64(X, void *, fopen, (const char *path, void *a), (path, a)) \
+	WITH_64(X, int, stat, (const char *path, void *a), (path, a)) \
+	WITH_64(X, int, lstat, (const char *path, void *a), (path, a)) \
+	WITH_64(X, int, fstatat, (int at, const char *path, void *a, int b), (at, path, a, b)) \
+	WITH_64(X, int, scandir, (const char *path, void *a, void *b, void *c), (path, a, b, c)) \
+	X(int, statx, (int at, const char *path, int a, unsigned b, void *c), (at, path, a, b, c)) \
+	X(void *, opendir, (const char *path), (path)) \
+	X(int, chdir, (const char *path), (path)) \
+	X(int, access, (const char *path, int a), (path, a)) \
+	X(int, eaccess, (const char *path, int a), (path, a)) \
+	X(int, euidaccess, (const char *path, int a), (path, a)) \
+	X(int, faccessat, (int at, const char *path, int a, int b), (at, path, a, b)) \
+	X(ssize_t, readlink, (const char *path, void *a, size_t b), (path, a, b)) \
+	X(ssize_t, getxattr, (const char *path, void *a, void *b, size_t c), (path, a, b, c)) \
+	X(ssize_t, lgetxattr, (const char *path, void *a, void *b, size_t c), (path, a, b, c)) \
+	X(ssize_t, listxattr, (const char *path, void *a, size_t b), (path, a, b)) \
+	X(ssize_t, llistxattr, (const char *path, void *a, size_t b), (path, a, b)) \
+	X(char *, __realpath_chk, (const char *path, char *a, size_t b), (path, a, b))
+#define OPEN_HOOKS(X) \
+	WITH_64(X, int, open, (const char *path, int flags, ...), (path, flags, mode)) \
+	WITH_64(X, int, openat, (int at, const char *path, int flags, ...), (at, path, flags, mode))
+#define REALPATH_HOOK(X) X(char *, realpath, (const char *path, char *resolved), ())
+#define ALL_HOOKS(X) PLAIN_HOOKS(X) OPEN_HOOKS(X) REALPATH_HOOK(X)
+
+/* NOLINTBEGIN(bugprone-macro-parentheses) */
+#define DECLARE(result, name, parameters, arguments) \
+	EXPORT result hook_##name parameters __asm__(#name); \
+	static void *_Atomic next_##name;
+#define NEXT(name) ((__typeof__(&hook_##name))find_next(&next_##name, #name))
+#define FIND(result, name, parameters, arguments) find_next(&next_##name, #name);
+#define REDIRECT(path) if (unlikely(is_device_path(path))) path = redirect(path, alloca(PATH_MAX))
+
+#define DEFINE_PLAIN(result, name, parameters, arguments) \
+	result hook_##name parameters \
+	{ \
+		REDIRECT(path); \
+		return NEXT(name) arguments; \
+	}
+#define DEFINE_OPEN(result, name, parameters, arguments) \
+	result hook_##name parameters \
+	{ \
+		va_list more; \
+		va_start(more, flags); \
+		bool creates = flags & O_CREAT || (flags & O_TMPFILE) == O_TMPFILE; \
+		mode_t mode = creates ? va_arg(more, mode_t) : 0; \
+		va_end(more); \
+		REDIRECT(path); \
+		return NEXT(name) arguments; \
+	}
+/* Programs built before glibc 2.33 call these for stat and lstat. */
+#define DEFINE_OLD_STAT(name, current) \
+	EXPORT int hook_##name(int version, const char *path, void *status) __asm__(#name); \
+	int hook_##name(int version, const char *path, void *status) \
+	{ \
+		(void)version; \
+		return hook_##current(path, status); \
+	}
+/* NOLINTEND(bugprone-macro-parentheses) */
+
+/* Another library's constructor may get here before ours has run. */
+static inline void *find_next(void *_Atomic *known, const char *name)
+{
+	void *next = atomic_load_explicit(known, memory_order_relaxed);
+
+	if (unlikely(!next)) {
+		next = dlsym(RTLD_NEXT, name);
+		atomic_store_explicit(known, next, memory_order_relaxed);
+	}
+	return next;
+}
+
+ALL_HOOKS(DECLARE)
+PLAIN_HOOKS(DEFINE_PLAIN)
+OPEN_HOOKS(DEFINE_OPEN)
+DEFINE_OLD_STAT(__xstat, stat) DEFINE_OLD_STAT(__xstat64, stat64)
+DEFINE_OLD_STAT(__lxstat, lstat) DEFINE_OLD_STAT(__lxstat64, lstat64)
+
+/* Before glibc 2.36, dlsym finds an old version of realpath that cannot allocate its result. */
+char *hook_realpath(const char *path, char *resolved)
+{
+	REDIRECT(path);
+	return resolved ? NEXT(realpath)(path, resolved) : canonicalize_file_name(path);
+}
+
+/* Later, dlsym could run in a signal handler, or wipe the text that dlerror is about to give. */
+__attribute__((constructor)) static void find_all(void)
+{
+	ALL_HOOKS(FIND)
+}
