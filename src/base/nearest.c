@@ -7,6 +7,7 @@
 
 #define COMPARED_MAX 32u
 #define PART_MIN 3u
+#define SLIP 2u /* the distance of one edit */
 
 static size_t fold(char folded[COMPARED_MAX + 1], const char *text)
 {
@@ -44,13 +45,18 @@ void nearest_offer(struct nearest *nearest, const char *name)
 	char offered[COMPARED_MAX + 1];
 	size_t typed_len = fold(typed, nearest->word);
 	size_t offered_len = fold(offered, name);
-	unsigned distance = 2 * edits(typed, typed_len, offered, offered_len);
+	unsigned distance = SLIP * edits(typed, typed_len, offered, offered_len);
 
 	/* A part of a name, as "timeout" is, ranks between one slip and two. */
 	if (typed_len >= PART_MIN && strstr(offered, typed))
-		distance = min_u32(distance, 3);
+		distance = min_u32(distance, SLIP + 1);
 	if (distance < nearest->distance) {
 		nearest->best = name;
 		nearest->distance = distance;
 	}
+}
+
+bool nearest_is_close(const struct nearest *nearest)
+{
+	return nearest->distance <= 2 * SLIP;
 }

@@ -3,6 +3,7 @@
 #define BASE_NEAREST_H
 
 #include <limits.h>
+#include <stdbool.h>
 
 struct nearest {
 	const char *word;
@@ -17,5 +18,7 @@ static inline struct nearest nearest_to(const char *word)
 
 /* Keeps the pointer if name is the best so far. Case, and '-' against '_', do not count. */
 void nearest_offer(struct nearest *nearest, const char *name);
+/* Whether the best is so close that the word is likely a slip for it. */
+bool nearest_is_close(const struct nearest *nearest);
 
 #endif

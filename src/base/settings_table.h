@@ -84,4 +84,10 @@ int settings_complete(struct settings *settings);
 /* Reads the file that settings->config names. */
 int settings_read_file(struct settings *settings);
 
+/* The daemon's settings as the lines of a file, which the caller frees. NULL when out of memory. */
+char *settings_text(const struct settings *settings);
+/* Finds a value in such lines, as setting_quoted gave it. */
+bool settings_text_find(const char *text, size_t len, const struct setting *setting,
+			struct setting_value *value);
+
 #endif

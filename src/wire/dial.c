@@ -172,27 +172,6 @@ static int open_session(struct dialling *dialling, struct control_welcome *welco
 	return fd;
 }
 
-/* Finds "NAME VALUE" among the lines of text. */
-static bool find_value(const struct control_message *text, const char *name,
-		       struct setting_value *value)
-{
-	const char *end = (const char *)text->data + text->data_len;
-	size_t name_len = strlen(name);
-
-	for (const char *line = text->data, *line_end;
-	     line < end && (line_end = memchr(line, '\n', (size_t)(end - line)));
-	     line = line_end + 1) {
-		size_t len = (size_t)(line_end - line);
-
-		if (len > name_len && !memcmp(line, name, name_len) && line[name_len] == ' ') {
-			snprintf(value->text, sizeof(value->text), "%.*s",
-				 (int)(len - name_len - 1), line + name_len + 1);
-			return true;
-		}
-	}
-	return false;
-}
-
 static int compare_settings(struct dialling *dialling, int fd)
 {
 	const struct settings *settings = dialling->settings;
@@ -216,7 +195,7 @@ static int compare_settings(struct dialling *dialling, int fd)
 
 		struct setting_value given = setting_quoted(settings, setting);
 
-		if (find_value(reply, setting->name, &running) &&
+		if (settings_text_find(reply->data, reply->data_len, setting, &running) &&
 		    strcmp(running.text, given.text)) {
 			log_error("the daemon in %s runs with %s %s, not %s; end it with `proverb "
 				  "stop`, or choose another --dir",

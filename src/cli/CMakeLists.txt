@@ -1,0 +1,5 @@
+file(GLOB sources CONFIGURE_DEPENDS *.c)
+add_executable(proverb ${sources})
+set_target_properties(proverb PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+target_compile_definitions(proverb PRIVATE PROVERB_VERSION="${PROJECT_VERSION}")
+target_link_libraries(proverb PRIVATE daemon wire)

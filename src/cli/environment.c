@@ -1,0 +1,82 @@
+#include "cli/environment.h"
+
+#include "base/settings_table.h"
+#include "wire/control_socket.h"
+#include "wire/dial.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#define CHANGES_MAX 128
+
+static char *changes[CHANGES_MAX + 1];
+static size_t change_count;
+
+char *const *environment_changes(void)
+{
+	return changes;
+}
+
+int environment_set(const char *name, const char *value)
+{
+	char *copy = change_count < CHANGES_MAX ? strdup(name) : NULL;
+
+	if (!copy || (value ? setenv(name, value, 1) : unsetenv(name))) {
+		free(copy);
+		log_error("cannot set %s: out of memory", name);
+		return -ENOMEM;
+	}
+	changes[change_count++] = copy;
+	return 0;
+}
+
+/* The file's settings go as variables too, so the program need not read it again. */
+static int export_settings(const struct settings *settings)
+{
+	int err = 0;
+
+	for (size_t i = 0; !err && i < settings_count; i++) {
+		const struct setting *setting = &settings_table[i];
+		struct setting_label variable = setting_variable(setting);
+
+		if (!strcmp(setting->name, "config"))
+			err = getenv(variable.text) ? environment_set(variable.text, NULL) : 0;
+		else if (setting_given(settings, setting) || !strcmp(setting->name, "dir"))
+			err = environment_set(variable.text,
+					      setting_format(settings, setting).text);
+	}
+	return err;
+}
+
+static int reach_daemon(const struct settings *settings, bool hold, struct control_welcome *welcome)
+{
+	struct control_packet reply;
+	int fd = dial_daemon(settings, ROLE_COMMAND, welcome);
+
+	if (fd < 0)
+		return fd;
+
+	int err = hold ? control_call(fd, &(struct control_message){ .op = CONTROL_HOLD }, &reply)
+		       : 0;
+
+	close(fd);
+	if (err)
+		log_error("the daemon in %s would not stay for the program: %s; see its log",
+			  settings->dir, strerror(-err));
+	return err;
+}
+
+int environment_prepare(const struct settings *settings, bool hold)
+{
+	struct control_welcome welcome;
+	int err = reach_daemon(settings, hold, &welcome);
+
+	if (!err)
+		err = preload_export(settings);
+	if (!err)
+		err = export_settings(settings);
+	if (!err)
+		err = dat_conf_export(settings, &welcome);
+	return err ? err : mpi_export(settings->mpi);
+}

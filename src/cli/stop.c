@@ -1,0 +1,49 @@
+#include "base/clock.h"
+#include "cli/command.h"
+#include "wire/control_socket.h"
+#include "wire/dial.h"
+
+#include <errno.h>
+#include <poll.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+static int stop(const struct invocation *invocation)
+{
+	const char *dir = invocation->settings.dir;
+	struct control_welcome welcome;
+	struct control_packet reply;
+	int fd = dial_running(&invocation->settings, &welcome);
+
+	/* Not a failure: a daemon that was started on demand may have left by itself. */
+	if (fd == -ESRCH)
+		log_info("no daemon is running in %s", dir);
+	if (fd < 0)
+		return fd == -ESRCH ? EXIT_SUCCESS : EXIT_FAILURE;
+
+	int err = control_call(fd, &(struct control_message){ .op = CONTROL_STOP }, &reply);
+
+	/* It hangs up with no reply if it was ending already. */
+	if (!err || err == -EFAULT)
+		err = control_wait(fd, POLLRDHUP,
+				   clock_now() + CONTROL_CALL_TIMEOUT_MS * MILLISECOND);
+	close(fd);
+	if (err == -ETIMEDOUT)
+		log_error("the daemon in %s has not ended; kill it", dir);
+	else if (err)
+		log_error("the daemon in %s refused to stop: %s; stop it as its own user", dir,
+			  strerror(-err));
+	return err ? EXIT_FAILURE : EXIT_SUCCESS;
+}
+
+const struct command stop_command = {
+	.name = "stop",
+	.operands = "",
+	.summary = "end the daemon",
+	.description =
+		"Ends the daemon and waits until another could take its place. It is no error\n"
+		"if none is running.\n",
+	.main_settings = (const char *const[]){ "dir", "config", NULL },
+	.example = "proverb stop && proverb run --link-layer ethernet ibv_devinfo",
+	.run = stop,
+};
