@@ -1,0 +1,46 @@
+# A front for CMake. Each target first installs the Debian packages that it lacks, through sudo when
+# not root; INSTALL_PACKAGES=no turns that off.
+
+BUILD ?= build
+PREFIX ?= /usr/local
+CMAKE_FLAGS ?=
+CTEST_FLAGS ?=
+
+MAKEFLAGS += --no-print-directory
+CONFIGURE = cmake -S . -B "$(BUILD)" -G Ninja --log-level=WARNING $(CMAKE_FLAGS)
+CTEST = cd "$(BUILD)" && ctest --output-on-failure --no-tests=error -j3 $(CTEST_FLAGS)
+
+.NOTPARALLEL:
+.PHONY: all everything configure test demo bench lint clean
+
+all:
+	@scripts/packages build
+	@test -e "$(BUILD)/build.ninja" -a -z "$(CMAKE_FLAGS)" || $(CONFIGURE) -DPROVERB_TESTS=OFF
+	@cmake --build "$(BUILD)"
+
+configure:
+	@scripts/packages build test
+	@$(CONFIGURE) -DPROVERB_TESTS=ON
+
+everything: configure
+	@cmake --build "$(BUILD)"
+
+test: everything
+	$(CTEST) -LE 'packaging|latest'
+
+demo: all
+	@scripts/packages demo
+	@bench/demo "$(BUILD)/bin/proverb"
+
+bench:
+	@scripts/packages build bench
+	@$(CONFIGURE) -DPROVERB_TESTS=ON
+	@cmake --build "$(BUILD)"
+	bench/run $(ARGS)
+
+lint: configure
+	@scripts/packages lint
+	scripts/lint "$(BUILD)"
+
+clean:
+	rm -rf "$(BUILD)"
