@@ -15,7 +15,7 @@ struct cm *cm_create(const struct cm_host *host)
 		return NULL;
 	}
 	cm->host = *host;
-	cm->first_number = seed >> 1 | 1; /* never 0, and far from wrapping */
+	cm->first_number = seed >> 2 | 1; /* never 0, and far below CM_HANDLE_PASSIVE */
 	cm->next_number = cm->first_number;
 	cm->port_cursor = (uint16_t)seed;
 	cm_timers_init(&cm->timers);

@@ -86,7 +86,6 @@ struct cm_client {
 	uid_t user;
 	uint32_t max_ids;
 	struct table ids; /* by handle */
-	uint64_t requests;
 };
 
 struct cm {

@@ -35,7 +35,7 @@ static void deliver_held(struct cm_id *listener)
 
 		listener->held_count--;
 		id->holder = NULL;
-		if (cm_id_publish(id, CM_HANDLE_PASSIVE | id->client->requests++)) {
+		if (cm_id_publish(id, CM_HANDLE_PASSIVE | id->number)) {
 			refuse(id);
 			continue;
 		}

@@ -51,7 +51,7 @@ static int check_address(struct cm_id *id)
 	if (is_unspecific(address) || cm_is_local(cm_of(id), address))
 		return 0;
 	id->contained = id->flags & CM_OWN_SOURCE;
-	return id->contained ? 0 : -ENODEV;
+	return id->contained ? 0 : -EADDRNOTAVAIL;
 }
 
 static int choose_port(struct cm_id *id)

@@ -1,0 +1,153 @@
+#include "rdmacm/arrival.h"
+
+#include "rdmacm/id.h"
+#include "rdmacm/session.h"
+
+/* The statuses of a datagram service's reply. */
+#define SIDR_UNSUPPORTED 1
+#define SIDR_REJECTED 2
+
+static struct event *raise_with(struct id *id, enum rdma_cm_event_type type, int status,
+				const struct cm_message *message)
+{
+	struct event *event = id_raise(id, type, status);
+
+	if (event)
+		event->message = *message;
+	return event;
+}
+
+static void deliver_request(const struct cm_message *message)
+{
+	struct id *listener = table_get(&id_table, message->other_id);
+	struct id *id = listener ? id_create_passive(listener, message->id) : NULL;
+	struct event *event =
+		id ? raise_with(listener, RDMA_CM_EVENT_CONNECT_REQUEST, 0, message) : NULL;
+
+	if (event) {
+		event->public.id = &id->public;
+		event->public.listen_id = &listener->public;
+		return;
+	}
+	if (id)
+		id_discard(id);
+	else
+		session_post(&(struct cm_message){ .op = CM_DESTROY, .id = message->id });
+	if (listener)
+		id_post(listener, &(struct cm_message){ .op = CM_TAKEN });
+}
+
+static void deliver_acceptance(struct id *id, const struct cm_message *message)
+{
+	if (id->service == CM_SERVICE_UD) {
+		id->phase = PHASE_CLOSED;
+		raise_with(id, RDMA_CM_EVENT_ESTABLISHED, 0, message);
+		return;
+	}
+	id->phase = PHASE_ACCEPTED;
+	terms_adopt(&id->terms, &message->offer);
+	raise_with(id, RDMA_CM_EVENT_CONNECT_RESPONSE, 0, message);
+}
+
+static void deliver_rejection(struct id *id, const struct cm_message *message)
+{
+	id->phase = PHASE_CLOSED;
+	if (id->service != CM_SERVICE_UD)
+		raise_with(id, RDMA_CM_EVENT_REJECTED, (int)message->code, message);
+	else
+		raise_with(id, RDMA_CM_EVENT_UNREACHABLE,
+			   message->code == CM_REASON_NO_LISTENER ? SIDR_UNSUPPORTED
+								  : SIDR_REJECTED,
+			   message);
+}
+
+static void advance(struct id *id, enum phase phase, enum rdma_cm_event_type type,
+		    const struct cm_message *message)
+{
+	id->phase = phase;
+	raise_with(id, type, -(int)message->code, message);
+}
+
+static void deliver_to(struct id *id, const struct cm_message *message)
+{
+	switch (message->op) {
+	case CM_RESOLVED:
+		id->peer_host = message->host;
+		advance(id, PHASE_ADDRESS_RESOLVED, RDMA_CM_EVENT_ADDR_RESOLVED, message);
+		break;
+	case CM_UNRESOLVED:
+		advance(id, PHASE_BOUND, RDMA_CM_EVENT_ADDR_ERROR, message);
+		break;
+	case CM_ACCEPTED:
+		deliver_acceptance(id, message);
+		break;
+	case CM_REJECTED:
+		deliver_rejection(id, message);
+		break;
+	case CM_UNREACHABLE:
+		advance(id, PHASE_CLOSED, RDMA_CM_EVENT_UNREACHABLE, message);
+		break;
+	case CM_ESTABLISHED:
+		advance(id, id->phase == PHASE_DISCONNECTING ? id->phase : PHASE_CONNECTED,
+			RDMA_CM_EVENT_ESTABLISHED, message);
+		break;
+	case CM_DISCONNECTED:
+		advance(id, PHASE_CLOSED, RDMA_CM_EVENT_DISCONNECTED, message);
+		break;
+	default:
+		advance(id, PHASE_CLOSED, RDMA_CM_EVENT_TIMEWAIT_EXIT, message);
+		break;
+	}
+}
+
+void arrival_deliver(const struct cm_message *message)
+{
+	static struct log_limit limit;
+
+	if (message->op == CM_REQUESTED) {
+		deliver_request(message);
+		return;
+	}
+
+	struct id *id = table_get(&id_table, message->id);
+
+	if (!id || id->orphaned)
+		return;
+	if (*message->text && log_limit_allows(&limit))
+		log_warn("%s", message->text);
+	deliver_to(id, message);
+}
+
+void arrival_give_up_disconnect(struct id *id)
+{
+	deliver_to(id, &(struct cm_message){ .op = CM_DISCONNECTED, .code = ETIMEDOUT });
+}
+
+/* Returns whether it was listening. */
+static bool orphan(struct id *id)
+{
+	if (!id->known || id->orphaned)
+		return false;
+	id->orphaned = true;
+	if (id->phase == PHASE_DISCONNECTING)
+		arrival_give_up_disconnect(id);
+	/* A call that is under way fails, and so promises no event. */
+	else if (session_awaits(id->handle))
+		return false;
+	else if (id->phase == PHASE_RESOLVING)
+		deliver_to(id, &(struct cm_message){ .op = CM_UNRESOLVED, .code = ENODEV });
+	else if (id->phase == PHASE_CONNECTING || id->phase == PHASE_ACCEPTING)
+		deliver_to(id, &(struct cm_message){ .op = CM_UNREACHABLE, .code = ENODEV });
+	return id->phase == PHASE_LISTENING;
+}
+
+void arrival_end(void)
+{
+	bool listened = false;
+
+	table_for_each(slot, &id_table)
+		listened |= orphan(slot->value);
+	if (listened)
+		log_warn("the daemon has gone: connections stand, but no new one can reach this "
+			 "program until it is restarted");
+}

@@ -1,0 +1,269 @@
+/* Binding, listening and address resolution, and the options that govern them. */
+#include "rdmacm/event.h"
+#include "rdmacm/lock.h"
+#include "rdmacm/route.h"
+#include "rdmacm/session.h"
+
+#include <unistd.h>
+
+/* What can be learnt about a source address without the lock. */
+struct source {
+	struct sockaddr_storage sockaddr;
+	struct cm_endpoint endpoint;
+	uint8_t flags; /* CM_OWN_SOURCE, and the default for CM_FAMILY_ONLY */
+};
+
+static bool is_own(const struct address *address)
+{
+	return !cm_address_is_wildcard(address) && !cm_address_is_loopback(address) &&
+	       cm_address_is_assigned(address);
+}
+
+static bool sockets_are_ipv6_only(void)
+{
+	int probe = socket(AF_INET6, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+	socklen_t len = sizeof(int);
+	int only = 0;
+
+	if (probe < 0)
+		return false;
+	getsockopt(probe, IPPROTO_IPV6, IPV6_V6ONLY, &only, &len);
+	close(probe);
+	return only;
+}
+
+static bool lacks_scope(const struct sockaddr_storage *sockaddr)
+{
+	struct sockaddr_in6 ipv6;
+
+	memcpy(&ipv6, sockaddr, sizeof(ipv6));
+	return ipv6.sin6_family == AF_INET6 && IN6_IS_ADDR_LINKLOCAL(&ipv6.sin6_addr) &&
+	       !ipv6.sin6_scope_id;
+}
+
+static int describe_source(const struct sockaddr *sockaddr, struct source *source)
+{
+	*source = (struct source){ 0 };
+
+	int err = route_parse(sockaddr, &source->endpoint);
+
+	if (err)
+		return err;
+	route_copy(&source->sockaddr, sockaddr);
+	if (is_own(&source->endpoint.address))
+		source->flags |= CM_OWN_SOURCE;
+	if (address_is_ipv4(&source->endpoint.address) || sockets_are_ipv6_only())
+		source->flags |= CM_FAMILY_ONLY;
+	return lacks_scope(&source->sockaddr) ? -EINVAL : 0;
+}
+
+/* Sends the request that makes the id known to the daemon. */
+static int introduce(struct id *id, const struct source *source, enum phase phase,
+		     struct cm_message *request, struct cm_message *reply)
+{
+	int err = session_open();
+
+	if (err || id->phase != PHASE_IDLE)
+		return err ? err : -EINVAL;
+	request->flags |= id->flags | (source->flags & ~(id->family_only_set ? CM_FAMILY_ONLY : 0));
+	request->service = id->service;
+	request->port_space = id->public.ps;
+	request->source = source->endpoint;
+
+	/* An event may be read before the reply is. */
+	struct id before = *id;
+
+	id->known = true;
+	id->phase = phase;
+	id->flags = request->flags & (CM_REUSE_ADDRESS | CM_FAMILY_ONLY);
+	id->chose_port = source->endpoint.port;
+	id->public.route.addr.src_storage = source->sockaddr;
+	err = id_call(id, request, reply);
+	if (err) {
+		id->known = false;
+		id->phase = PHASE_IDLE;
+		id->flags = before.flags;
+		id->public.route.addr.src_storage = before.public.route.addr.src_storage;
+	}
+	return err;
+}
+
+/* On hardware a loopback address belongs to no device, and libfabric relies on that to pick an
+ * address that other hosts can use. Only where the host has no other does it stand for ours. */
+static int find_device(const struct address *address, struct device **device)
+{
+	*device = NULL;
+	if (cm_address_is_wildcard(address))
+		return 0;
+
+	int err = device_get(device);
+
+	if (!err && cm_address_is_loopback(address) && !address_equal(address, &(*device)->host))
+		*device = NULL;
+	return err;
+}
+
+static int bind_id(struct id *id, const struct sockaddr *sockaddr)
+{
+	struct cm_message request = { .op = CM_BIND };
+	struct cm_message reply;
+	struct source source;
+	struct device *device;
+	int err = describe_source(sockaddr, &source);
+
+	if (!err)
+		err = find_device(&source.endpoint.address, &device);
+	if (err)
+		return err;
+	lock_acquire();
+	err = introduce(id, &source, PHASE_BOUND, &request, &reply);
+	if (!err)
+		route_show_source(id, &reply.source);
+	if (!err && device)
+		id_set_device(id, device);
+	lock_release();
+	return err;
+}
+
+EXPORT int rdma_bind_addr(struct rdma_cm_id *id, struct sockaddr *addr)
+{
+	return set_errno(bind_id(id_of(id), addr));
+}
+
+/* Moves a bound id on to phase, if the daemon agrees. */
+static int leave_bound(struct id *id, enum phase phase, struct cm_message *request)
+{
+	if (id->phase != PHASE_BOUND)
+		return -EINVAL;
+	id->phase = phase;
+
+	int err = id_call(id, request, NULL);
+
+	if (err)
+		id->phase = PHASE_BOUND;
+	return err;
+}
+
+EXPORT int rdma_listen(struct rdma_cm_id *cm_id, int backlog)
+{
+	struct cm_message request = { .op = CM_LISTEN, .code = backlog > 0 ? backlog : 0 };
+	struct sockaddr_in any = { .sin_family = AF_INET };
+	struct id *id = id_of(cm_id);
+	int err = 0;
+
+	if (!cm_id->route.addr.src_addr.sa_family)
+		err = bind_id(id, (const struct sockaddr *)&any);
+	lock_acquire();
+	if (!err)
+		err = leave_bound(id, PHASE_LISTENING, &request);
+	if (!err)
+		id->chose_port = true;
+	lock_release();
+	return set_errno(err);
+}
+
+/* Without a source, it is the wildcard of the destination's family. */
+static int describe_source_for(const struct sockaddr *given, const struct sockaddr *destination,
+			       const struct address *target, struct source *source)
+{
+	struct sockaddr_storage any = { .ss_family = destination->sa_family };
+	bool is_given = given && given->sa_family != AF_UNSPEC;
+
+	if (is_given && given->sa_family != destination->sa_family)
+		return -EINVAL;
+
+	int err = describe_source(is_given ? given : (const struct sockaddr *)&any, source);
+
+	/* An IPv6 socket address can hold an IPv4 destination. */
+	if (cm_address_is_wildcard(&source->endpoint.address))
+		source->endpoint.address = cm_address_wildcard(target);
+	return err;
+}
+
+EXPORT int rdma_resolve_addr(struct rdma_cm_id *cm_id, struct sockaddr *src_addr,
+			     struct sockaddr *dst_addr, int timeout_ms)
+{
+	struct cm_message request = { .op = CM_RESOLVE, .code = timeout_ms > 0 ? timeout_ms : 0 };
+	const struct address *target = &request.destination.address;
+	struct id *id = id_of(cm_id);
+	struct source source;
+	int err = route_parse(dst_addr, &request.destination);
+
+	if (!err)
+		err = describe_source_for(src_addr, dst_addr, target, &source);
+	if (err)
+		return set_errno(err);
+	request.flags = is_own(target) ? CM_OWN_DESTINATION : 0;
+	lock_acquire();
+	if (id->phase > PHASE_BOUND)
+		return event_conclude(id, -EINVAL);
+	route_copy(&cm_id->route.addr.dst_storage, dst_addr);
+	err = id->phase == PHASE_IDLE ? introduce(id, &source, PHASE_RESOLVING, &request, NULL)
+				      : leave_bound(id, PHASE_RESOLVING, &request);
+	return event_conclude(id, err);
+}
+
+static int set_flag(struct id *id, enum cm_flag flag, bool value)
+{
+	id->flags = value ? id->flags | flag : id->flags & ~flag;
+	if (id->phase == PHASE_IDLE)
+		return 0;
+	return id_call(id, &(struct cm_message){ .op = CM_SET_FLAGS, .flags = id->flags }, NULL);
+}
+
+static int set_switch(struct id *id, int name, const void *value, size_t len)
+{
+	int on;
+
+	if (len != sizeof(on))
+		return -EINVAL;
+	memcpy(&on, value, sizeof(on));
+	if (name == RDMA_OPTION_ID_REUSEADDR) {
+		bool allowed = on ? id->phase != PHASE_LISTENING : id->phase == PHASE_IDLE;
+
+		return allowed ? set_flag(id, CM_REUSE_ADDRESS, on) : -EINVAL;
+	}
+	if (id->phase > PHASE_BOUND)
+		return -EINVAL;
+	id->family_only_set = true;
+	return set_flag(id, CM_FAMILY_ONLY, on);
+}
+
+static int set_id_option(struct id *id, int name, const uint8_t *value, size_t len)
+{
+	switch (name) {
+	case RDMA_OPTION_ID_REUSEADDR:
+	case RDMA_OPTION_ID_AFONLY:
+		return set_switch(id, name, value, len);
+	case RDMA_OPTION_ID_TOS:
+		if (len != sizeof(*value))
+			return -EINVAL;
+		id->type_of_service = *value;
+		return 0;
+	case RDMA_OPTION_ID_ACK_TIMEOUT:
+		if (len != sizeof(*value) ||
+		    (id->service != CM_SERVICE_RC && id->service != CM_SERVICE_XRC_SEND))
+			return -EINVAL;
+		id->ack_timeout = *value;
+		id->ack_timeout_set = true;
+		return 0;
+	default:
+		return -ENOSYS;
+	}
+}
+
+EXPORT int rdma_set_option(struct rdma_cm_id *id, int level, int optname, void *optval,
+			   size_t optlen)
+{
+	int err = -ENOSYS;
+
+	if (!optval && optlen)
+		return set_errno(-EFAULT);
+	lock_acquire();
+	if (level == RDMA_OPTION_ID)
+		err = set_id_option(id_of(id), optname, optval, optlen);
+	else if (level == RDMA_OPTION_IB && optname == RDMA_OPTION_IB_PATH)
+		err = route_set_path(id_of(id), optval, optlen);
+	lock_release();
+	return set_errno(err);
+}

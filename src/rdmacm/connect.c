@@ -1,0 +1,241 @@
+/* Making and ending connections. */
+#include "rdmacm/arrival.h"
+#include "rdmacm/event.h"
+#include "rdmacm/lock.h"
+#include "rdmacm/qp_state.h"
+#include "wire/frame.h"
+
+#define RETRY_MAX 7u
+
+static int set_data(struct cm_message *request, const void *data, uint8_t len, unsigned limit)
+{
+	if (!data)
+		return 0;
+	if (len > limit)
+		return -EINVAL;
+	memcpy(request->data, data, len);
+	request->data_len = len;
+	return 0;
+}
+
+/* Returns false if wanted is beyond the device. UINT8_MAX asks for as many as are on offer. */
+static bool choose_depth(uint8_t wanted, uint8_t on_offer, uint8_t limit, uint8_t *depth)
+{
+	*depth = wanted == UINT8_MAX ? min_u32(on_offer, limit) : wanted;
+	return *depth <= limit;
+}
+
+static int make_offer(const struct id *id, const struct rdma_conn_param *param,
+		      struct cm_message *request)
+{
+	static const struct rdma_conn_param defaults = { .responder_resources = RDMA_MAX_RESP_RES,
+							 .initiator_depth = RDMA_MAX_INIT_DEPTH,
+							 .retry_count = RETRY_MAX,
+							 .rnr_retry_count = RETRY_MAX };
+	const struct ibv_qp *qp = id->public.qp;
+	bool active = request->op == CM_CONNECT;
+
+	if (!id->device || (!qp && !param && id->service != CM_SERVICE_UD))
+		return -EINVAL;
+	if (!param)
+		param = &defaults;
+	request->offer = (struct cm_offer){
+		.qpn = (qp ? qp->qp_num : param->qp_num) & QPN_MASK,
+		.psn = id->terms.psn,
+		.ece_vendor = active ? id->local_ece.vendor_id : id->remote_ece.vendor_id,
+		.ece_options = id->local_ece.options,
+		.retry_count = active ? min_u32(param->retry_count, RETRY_MAX) : 0,
+		.rnr_retry_count = min_u32(param->rnr_retry_count, RETRY_MAX),
+		.flow_control = param->flow_control,
+		.srq = qp ? qp->srq != NULL : param->srq,
+		.mtu = id->path.mtu,
+		.traffic_class = id->path.traffic_class,
+		.service_level = id->path.sl,
+		.packet_life_time = id->path.packet_life_time,
+	};
+	if (id->service == CM_SERVICE_UD)
+		return set_data(request, param->private_data, param->private_data_len,
+				active ? DATA_LEN_DATAGRAM_CONNECT : DATA_LEN_DATAGRAM_REPLY);
+	if (!choose_depth(
+		    param->responder_resources, active ? UINT8_MAX : id->terms.responder_resources,
+		    id->device->max_responder_resources, &request->offer.responder_resources) ||
+	    !choose_depth(param->initiator_depth, active ? UINT8_MAX : id->terms.initiator_depth,
+			  id->device->max_initiator_depth, &request->offer.initiator_depth))
+		return -EINVAL;
+	return set_data(request, param->private_data, param->private_data_len,
+			active ? DATA_LEN_CONNECT : DATA_LEN_ACCEPT);
+}
+
+/* Sends an offer, and enters phase unless that fails. */
+static int send_offer(struct id *id, enum phase phase, struct cm_message *request)
+{
+	enum phase before = id->phase;
+
+	id->phase = phase;
+	id->terms.responder_resources = request->offer.responder_resources;
+	id->terms.initiator_depth = request->offer.initiator_depth;
+
+	int err = id_call(id, request, NULL);
+
+	if (err)
+		id->phase = before;
+	return err;
+}
+
+EXPORT int rdma_connect(struct rdma_cm_id *cm_id, struct rdma_conn_param *conn_param)
+{
+	struct cm_message request = { .op = CM_CONNECT };
+	struct id *id = id_of(cm_id);
+
+	lock_acquire();
+
+	int err =
+		id->phase == PHASE_ROUTE_RESOLVED ? make_offer(id, conn_param, &request) : -EINVAL;
+
+	if (err)
+		return event_conclude(id, err);
+	id->terms.retry_count = request.offer.retry_count;
+	return event_conclude(id, send_offer(id, PHASE_CONNECTING, &request));
+}
+
+static int accept_datagrams(struct id *id, struct cm_message *request)
+{
+	int err = send_offer(id, PHASE_CLOSED, request);
+
+	/* No event follows. */
+	if (!err && id->synchronous)
+		id_acknowledge_last(id);
+	lock_release();
+	return set_errno(err);
+}
+
+EXPORT int rdma_accept(struct rdma_cm_id *cm_id, struct rdma_conn_param *conn_param)
+{
+	struct cm_message request = { .op = CM_ACCEPT };
+	struct id *id = id_of(cm_id);
+
+	lock_acquire();
+
+	int err = id->phase == PHASE_REQUESTED ? make_offer(id, conn_param, &request) : -EINVAL;
+
+	if (!err && id->orphaned)
+		err = -ENODEV;
+	if (err)
+		return event_conclude(id, err);
+	if (id->service == CM_SERVICE_UD)
+		return accept_datagrams(id, &request);
+	lock_release();
+	err = qp_state_connect(id, request.offer.responder_resources,
+			       request.offer.initiator_depth);
+	if (err)
+		return set_errno(err);
+	lock_acquire();
+	err = send_offer(id, PHASE_ACCEPTING, &request);
+	if (!err)
+		return event_conclude(id, 0);
+	lock_release();
+	qp_state_flush(id);
+	return set_errno(err);
+}
+
+static int reject(struct id *id, enum cm_reason reason, const void *data, uint8_t len)
+{
+	struct cm_message request = { .op = CM_REJECT, .code = reason };
+	int err =
+		set_data(&request, data, len,
+			 id->service == CM_SERVICE_UD ? DATA_LEN_DATAGRAM_REPLY : DATA_LEN_REJECT);
+
+	lock_acquire();
+	if (!err)
+		err = id->phase < PHASE_CONNECTING ? -EINVAL : id_call(id, &request, NULL);
+	if (!err)
+		id->phase = PHASE_CLOSED;
+	lock_release();
+	return set_errno(err);
+}
+
+EXPORT int rdma_reject(struct rdma_cm_id *id, const void *private_data, uint8_t private_data_len)
+{
+	return reject(id_of(id), CM_REASON_CONSUMER, private_data, private_data_len);
+}
+
+EXPORT int rdma_reject_ece(struct rdma_cm_id *id, const void *private_data,
+			   uint8_t private_data_len)
+{
+	return reject(id_of(id), CM_REASON_VENDOR_OPTION, private_data, private_data_len);
+}
+
+EXPORT int rdma_establish(struct rdma_cm_id *id)
+{
+	lock_acquire();
+
+	int err = id->qp ? -EINVAL : qp_state_establish(id_of(id));
+
+	lock_release();
+	return set_errno(err);
+}
+
+EXPORT int rdma_notify(struct rdma_cm_id *cm_id, enum ibv_event_type event)
+{
+	struct id *id = id_of(cm_id);
+	int err = -EINVAL;
+
+	lock_acquire();
+	if (event == IBV_EVENT_COMM_EST && id->phase >= PHASE_CONNECTING)
+		err = id_call(id, &(struct cm_message){ .op = CM_NOTIFY }, NULL);
+	lock_release();
+	return set_errno(err);
+}
+
+static int disconnect(struct id *id)
+{
+	if (id->phase < PHASE_CONNECTING)
+		return -EINVAL;
+
+	bool was_connected = id->phase == PHASE_CONNECTED || id->phase == PHASE_ACCEPTING;
+	int err = id_post(id, &(struct cm_message){ .op = CM_DISCONNECT });
+
+	if (!was_connected) {
+		/* With no daemon, a synchronous id would wait for an event that cannot come. */
+		bool would_hang = id->synchronous && list_empty(&id->events_queued);
+
+		return would_hang ? err : 0;
+	}
+	id->phase = PHASE_DISCONNECTING;
+	if (err)
+		arrival_give_up_disconnect(id);
+	return 0;
+}
+
+EXPORT int rdma_disconnect(struct rdma_cm_id *cm_id)
+{
+	struct id *id = id_of(cm_id);
+
+	if (!id->device || id->inherited)
+		return set_errno(id->inherited ? -ENODEV : -EINVAL);
+
+	int err = qp_state_flush(id);
+
+	lock_acquire();
+	return event_conclude(id, err ? err : disconnect(id));
+}
+
+EXPORT int rdma_set_local_ece(struct rdma_cm_id *id, struct ibv_ece *ece)
+{
+	if (!id || id->qp || !ece || !ece->vendor_id || ece->comp_mask)
+		return set_errno(-EINVAL);
+	lock_acquire();
+	id_of(id)->local_ece = *ece;
+	lock_release();
+	return 0;
+}
+
+EXPORT int rdma_get_remote_ece(struct rdma_cm_id *id, struct ibv_ece *ece)
+{
+	if (!id || id->qp || !ece)
+		return set_errno(-EINVAL);
+	lock_acquire();
+	*ece = id_of(id)->remote_ece;
+	lock_release();
+	return 0;
+}

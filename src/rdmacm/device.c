@@ -1,0 +1,154 @@
+#include "rdmacm/device.h"
+
+#include "base/util.h"
+#include "rdmacm/fork.h"
+#include "rdmacm/lock.h"
+
+#include <fcntl.h>
+#include <rdma/rdma_cma.h>
+#include <stdlib.h>
+
+static struct device *current;
+static struct device *inherited;
+
+static uint8_t port_rate(const struct ibv_port_attr *port)
+{
+	/* Both fields have one bit set. Speeds are in multiples of 2.5 Gb/s. */
+	static const int lanes[] = { 1, 4, 8, 12, 2 };
+	static const int speeds[] = { 1, 2, 4, 4, 6, 10, 20, 40 };
+	unsigned width = (unsigned)__builtin_ctz(port->active_width | 0x100u);
+	unsigned speed = (unsigned)__builtin_ctz(port->active_speed | 0x100u);
+
+	if (width >= ARRAY_LEN(lanes) || speed >= ARRAY_LEN(speeds))
+		return IBV_RATE_MAX;
+	return mult_to_ibv_rate(lanes[width] * speeds[speed]);
+}
+
+static int describe(struct device *device)
+{
+	struct ibv_device_attr limits;
+	struct ibv_port_attr port;
+	union ibv_gid gid;
+	int err = ibv_query_device(device->verbs, &limits);
+
+	if (!err)
+		err = ibv_query_port(device->verbs, DEVICE_PORT, &port);
+	if (err)
+		return -err;
+	device->link_layer = port.link_layer == IBV_LINK_LAYER_ETHERNET ? LINK_LAYER_ETHERNET
+									: LINK_LAYER_INFINIBAND;
+	device->mtu = port.active_mtu;
+	device->rate = port_rate(&port);
+	device->max_initiator_depth = min_u32(limits.max_qp_init_rd_atom, UINT8_MAX);
+	device->max_responder_resources = min_u32(limits.max_qp_rd_atom, UINT8_MAX);
+	if (ibv_query_gid(device->verbs, DEVICE_PORT, 0, &gid) ||
+	    !address_from_gid(device->link_layer, gid.raw, &device->host))
+		return -ENODEV;
+	device->pd = ibv_alloc_pd(device->verbs);
+	return device->pd ? 0 : -errno;
+}
+
+static int open_context(struct device *device)
+{
+	struct ibv_device **list = ibv_get_device_list(NULL);
+	int err = -ENODEV;
+
+	if (!list)
+		return err;
+	if (list[0]) {
+		device->verbs = ibv_open_device(list[0]);
+		err = device->verbs ? 0 : -errno;
+	}
+	ibv_free_device_list(list);
+	return err;
+}
+
+static void discard(struct device *device)
+{
+	if (device->pd)
+		ibv_dealloc_pd(device->pd);
+	if (device->verbs)
+		ibv_close_device(device->verbs);
+	free(device);
+}
+
+int device_get(struct device **out)
+{
+	lock_acquire();
+	*out = current;
+	lock_release();
+	if (*out)
+		return 0;
+
+	fork_watch();
+
+	struct device *device = calloc(1, sizeof(*device));
+
+	if (!device)
+		return -ENOMEM;
+
+	int err = open_context(device);
+
+	if (!err)
+		err = describe(device);
+	lock_acquire();
+	if (!err && !current)
+		current = device;
+	*out = current;
+	lock_release();
+	if (*out != device)
+		discard(device);
+	if (*out)
+		return 0;
+	return err ? err : -ENODEV;
+}
+
+struct ibv_xrcd *device_xrcd(struct device *device)
+{
+	struct ibv_xrcd_init_attr attr = { .comp_mask = IBV_XRCD_INIT_ATTR_FD |
+							IBV_XRCD_INIT_ATTR_OFLAGS,
+					   .fd = -1,
+					   .oflags = O_CREAT };
+	struct ibv_xrcd *opened = ibv_open_xrcd(device->verbs, &attr);
+
+	lock_acquire();
+	if (!device->xrcd)
+		device->xrcd = opened;
+
+	struct ibv_xrcd *shared = device->xrcd;
+
+	lock_release();
+	if (opened && opened != shared)
+		ibv_close_xrcd(opened);
+	return shared;
+}
+
+void device_forget(void)
+{
+	/* Inherited ids may still point to it, and a leak checker should find it reachable. */
+	if (current) {
+		current->inherited = inherited;
+		inherited = current;
+	}
+	current = NULL;
+}
+
+EXPORT struct ibv_context **rdma_get_devices(int *num_devices)
+{
+	struct device *device;
+	int err = device_get(&device);
+	struct ibv_context **list = err ? NULL : calloc(2, sizeof(struct ibv_context *));
+
+	if (err)
+		errno = -err;
+	if (list)
+		list[0] = device->verbs;
+	if (num_devices)
+		*num_devices = list ? 1 : 0;
+	return list;
+}
+
+EXPORT void rdma_free_devices(struct ibv_context **list)
+{
+	free(list);
+}

@@ -1,0 +1,34 @@
+/* device.h: the one context, and the default objects in it, that all ids of a process share. They
+ * last as long as the process. Call these without the lock. */
+#ifndef RDMACM_DEVICE_H
+#define RDMACM_DEVICE_H
+
+#include "wire/address.h"
+
+#include <infiniband/verbs.h>
+
+#define DEVICE_PORT 1u
+#define DEVICE_PKEY 0xffffu
+
+/* Constant, but for xrcd and inherited. */
+struct device {
+	struct ibv_context *verbs;
+	struct ibv_pd *pd;
+	struct ibv_xrcd *xrcd;
+	struct address host;
+	enum link_layer link_layer;
+	uint8_t mtu;  /* enum ibv_mtu */
+	uint8_t rate; /* enum ibv_rate */
+	uint8_t max_initiator_depth;
+	uint8_t max_responder_resources;
+	struct device *inherited; /* the one before it, in a chain of forks */
+};
+
+/* Opens it on first use. Returns 0 or -errno. */
+int device_get(struct device **out);
+/* Returns NULL with errno set. */
+struct ibv_xrcd *device_xrcd(struct device *device);
+/* In a forked child, with the lock: the next device_get opens a context of the child's own. */
+void device_forget(void);
+
+#endif
