@@ -11,7 +11,7 @@ CONFIGURE = cmake -S . -B "$(BUILD)" -G Ninja --log-level=WARNING $(CMAKE_FLAGS)
 CTEST = cd "$(BUILD)" && ctest --output-on-failure --no-tests=error -j3 $(CTEST_FLAGS)
 
 .NOTPARALLEL:
-.PHONY: all everything configure test demo bench lint clean
+.PHONY: all everything configure test test-packaging test-kernel demo bench lint installable install deb clean
 
 all:
 	@scripts/packages build
@@ -28,6 +28,14 @@ everything: configure
 test: everything
 	$(CTEST) -LE 'packaging|latest'
 
+test-packaging: everything
+	@scripts/packages install deb packaging
+	$(CTEST) -L packaging
+
+test-kernel: everything
+	@scripts/packages kernel
+	tests/kernel/run "$(BUILD)"
+
 demo: all
 	@scripts/packages demo
 	@bench/demo "$(BUILD)/bin/proverb"
@@ -41,6 +49,19 @@ bench:
 lint: configure
 	@scripts/packages lint
 	scripts/lint "$(BUILD)"
+
+# The man pages need scdoc, which may be new since the last configuration.
+installable: all
+	@scripts/packages install
+	@$(CONFIGURE)
+	@cmake --build "$(BUILD)"
+
+install: installable
+	cmake --install "$(BUILD)" --prefix "$(PREFIX)"
+
+deb: installable
+	@scripts/packages deb
+	@cmake --build "$(BUILD)" --target package
 
 clean:
 	rm -rf "$(BUILD)"

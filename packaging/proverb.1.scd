@@ -1,0 +1,93 @@
+proverb(1)
+
+# NAME
+
+proverb - run unmodified RDMA programs with no NIC
+
+# SYNOPSIS
+
+*proverb run* [_options_] [--] _program_ [_arguments_]
+
+*proverb* _command_ [_options_] [_arguments_]
+
+# DESCRIPTION
+
+Proverb gives programs that use libibverbs, librdmacm or DAT a device, _proverb0_,
+in user space. It needs no NIC, root or kernel module. Programs on one host talk
+through shared memory. Between hosts they use TCP, directly or through the
+daemon's proxy, which can also encrypt or use the host's real NIC.
+
+Every setting of *proverb.conf*(5) is an option of every command: _key_file_ is
+*--key-file*. *--help* after a command shows its main ones.
+
+# COMMANDS
+
+*run* _program_ [_arguments_]
+	Runs the program with the device. The program keeps its pid, signals and
+	exit status. If no daemon is there, one is started. It exits a few seconds
+	after its last program has.
+
+*env*
+	Prints the same environment as exports for a POSIX shell.
+
+*daemon*
+	Runs the daemon in the foreground, until *proverb stop*, SIGTERM or SIGINT.
+
+*stop*
+	Ends the daemon. It is no error if none is running.
+
+*keygen* _file_
+	Writes a new key that only its owner may read. It never overwrites a file.
+
+*config*
+	Prints every setting in force and where it came from.
+
+*help* [_command_|*settings*]
+	Describes a command, or lists every setting.
+
+*--version*
+	Prints the version, and that of the protocol, which all hosts must share.
+
+# EXIT STATUS
+
+*run* exits with the program's status; with 125 if it fails itself, 126 if the
+program cannot be run and 127 if it is not found. Other commands exit with 0, with
+1 for a failure, and with 2 for a bad argument or setting.
+
+# ENVIRONMENT
+
+*PROVERB\_NAME*
+	The setting _name_, for each of *proverb.conf*(5).
+
+*LD_PRELOAD*
+	*run* adds its two libraries after those already there. Setuid and statically
+	linked programs ignore them.
+
+*DAT_OVERRIDE*
+	Unless it is set, *run* names a registry with the DAT providers _proverb_,
+	_proverb-cma_ and _proverb-ucm_.
+
+# FILES
+
+_/run/proverb_
+	The folder of the system's daemon, which is the default if that daemon admits
+	the user.
+
+_/tmp/proverb-UID_
+	Otherwise the default. It holds the socket, and the _log_ of a daemon that was
+	started on demand.
+
+# EXAMPLES
+
+On one host:
+
+	proverb run ibv_rc_pingpong &++
+proverb run ibv_rc_pingpong localhost
+
+Between two, make a key with *proverb keygen key*, copy it, and on each:
+
+	proverb run --listen 10.0.0.0/24 --key-file key _program_
+
+# SEE ALSO
+
+*proverb.conf*(5), *ibv_devinfo*(1), and the manual in _share/doc/proverb_.
