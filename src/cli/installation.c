@@ -9,7 +9,7 @@
 #include <sys/auxv.h>
 #include <unistd.h>
 
-const char *const preload_names[PRELOAD_COUNT] = { "libibverbs.so.1" };
+const char *const preload_names[PRELOAD_COUNT] = { "libibverbs.so.1", "librdmacm.so.1" };
 
 const char *installation_command(void)
 {

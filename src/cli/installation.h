@@ -15,7 +15,7 @@ int installation_scratch(const struct settings *settings, char folder[PATH_MAX])
 
 /* The loader splits LD_PRELOAD at these, and has no way to quote them. */
 #define PRELOAD_SEPARATORS " :"
-#define PRELOAD_COUNT 1u
+#define PRELOAD_COUNT 2u
 extern const char *const preload_names[PRELOAD_COUNT];
 
 #endif
