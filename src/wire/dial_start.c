@@ -14,6 +14,7 @@
 #include <stdlib.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
+#include <time.h>
 #include <unistd.h>
 
 #define FIXED_ARGUMENTS 4
@@ -105,8 +106,13 @@ static long bare_fork(unsigned long flags)
 	return syscall(SYS_clone, flags, 0L, 0L, 0L, 0L);
 }
 
+/* The go-between waits for its child to kill it. If it exited, valgrind would flush its copy of the
+ * program's output and report on its copy of the heap. */
 static _Noreturn void run_go_between(const struct launch *launch, int output)
 {
+	const struct timespec patience = { .tv_sec = 1 };
+	long self = syscall(SYS_getpid);
+
 	if (output == STDERR_FILENO)
 		syscall(SYS_fcntl, output, F_SETFD, 0);
 	else
@@ -115,11 +121,14 @@ static _Noreturn void run_go_between(const struct launch *launch, int output)
 	long daemon = bare_fork(SIGCHLD);
 
 	if (!daemon) {
+		syscall(SYS_kill, self, SIGKILL);
 		setsid();
 		syscall(SYS_execve, launch->command, launch->arguments, launch->environment);
 	}
 	if (daemon <= 0)
 		dial_send_verdict(-errno);
+	else
+		syscall(SYS_clock_nanosleep, CLOCK_MONOTONIC, 0, &patience, NULL);
 	for (;;)
 		syscall(SYS_exit_group, 0);
 }
@@ -186,7 +195,7 @@ static int launch_daemon(const struct launch *launch, char output[OUTPUT_MAX], u
 {
 	int ends[2];
 
-	if (pipe2(ends, O_CLOEXEC))
+	if (access(launch->command, X_OK) || pipe2(ends, O_CLOEXEC))
 		return -errno;
 
 	int err = spawn(launch, ends[1]);
