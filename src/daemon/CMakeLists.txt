@@ -1,1 +1,1 @@
-proverb_folder(daemon fabric)
+proverb_folder(daemon proxy streams)

@@ -1,22 +1,19 @@
 #include "daemon/daemon.h"
 
 #include "base/random.h"
+#include "daemon/cm.h"
+#include "daemon/host_address.h"
 #include "daemon/lifetime.h"
+#include "daemon/manager.h"
+#include "daemon/peer.h"
+#include "daemon/relay.h"
+#include "daemon/sysfs.h"
 
 #include <errno.h>
 #include <signal.h>
 #include <sys/resource.h>
 #include <sys/signalfd.h>
 #include <unistd.h>
-
-static int report(int err, const char *action)
-{
-	struct failure failure;
-
-	failure_of_resource(&failure, -err, action);
-	log_error("%s", failure.text);
-	return err;
-}
 
 static void on_signal(struct watch *watch, uint32_t events)
 {
@@ -53,43 +50,79 @@ static void allow_most_descriptors(void)
 	(void)setrlimit(RLIMIT_NOFILE, &limit);
 }
 
-static int prepare(struct daemon *daemon)
+static int prepare(struct daemon *daemon, struct failure *failure)
 {
 	int err = watch_signals(daemon);
 
+	list_init(&daemon->refused);
+	list_init(&daemon->memberships);
+	relays_init(daemon);
 	if (!err)
 		err = random_fill(&daemon->next_session, sizeof(daemon->next_session));
 	if (!err)
 		err = random_fill(&daemon->next_qpn, sizeof(daemon->next_qpn));
 	if (err)
-		return report(err, "start");
+		return failure_of_resource(failure, -err, "start");
 	/* The ids never wrap, and none is 0. */
 	daemon->next_session = daemon->next_session >> 1 | 1;
-	list_init(&daemon->refused);
-	list_init(&daemon->memberships);
-	daemon->self = address_from_ipv4(INADDR_LOOPBACK);
-	memcpy(daemon->interface, "lo", sizeof("lo"));
+	err = host_address_choose(daemon->settings, &daemon->self, daemon->interface, failure);
+	if (err)
+		return err;
 	daemon->ifindex = if_nametoindex(daemon->interface);
-	return 0;
+	err = manager_open(daemon, failure);
+	return err ? err : network_open(daemon, failure);
 }
 
 static int serve(struct daemon *daemon)
 {
-	int err = door_open(daemon);
+	int err = sysfs_publish(daemon->settings, &daemon->self, daemon->interface);
 
+	if (!err)
+		err = door_open(daemon);
 	if (err)
 		return err;
-	lifetime_open(daemon);
-	log_info("serving %s as host %s", daemon->settings->dir,
-		 address_format(&daemon->self).text);
+	lifetime_note_departure(daemon);
 	if (daemon->options->ready)
 		daemon->options->ready(daemon->options->context);
+	log_info("serving %s as host %s", daemon->settings->dir,
+		 address_format(&daemon->self).text);
 	while (!daemon->stopping)
-		loop_turn(&daemon->loop, NEVER);
+		loop_turn(&daemon->loop, cm_tick(daemon->cm, clock_now()));
+	return 0;
+}
+
+static void clean_up(struct daemon *daemon)
+{
+	/* The other hosts are told nothing: direct links and their QPs outlive a daemon. */
+	peers_disconnect(daemon);
 	sessions_close(daemon);
+	relays_close(daemon);
+	network_close(daemon);
 	lifetime_close(daemon);
 	accounts_free(daemon);
-	return 0;
+	if (daemon->cm)
+		cm_destroy(daemon->cm);
+	loop_drop(&daemon->loop, &daemon->signals);
+	door_unlock(daemon);
+	if (daemon->stopper >= 0)
+		close(daemon->stopper);
+}
+
+static int run_locked(struct daemon *daemon)
+{
+	struct failure failure;
+
+	lifetime_init(daemon);
+
+	int err = prepare(daemon, &failure);
+
+	if (err)
+		log_error("%s", failure.text);
+	else
+		err = serve(daemon);
+	daemon->stopping = true;
+	clean_up(daemon);
+	return err;
 }
 
 int daemon_run(const struct settings *settings, const struct daemon_options *options)
@@ -100,19 +133,13 @@ int daemon_run(const struct settings *settings, const struct daemon_options *opt
 
 	int err = loop_open(&daemon.loop);
 
-	if (err)
-		return report(err, "start");
+	if (err) {
+		log_error("the daemon cannot start: %s", strerror(-err));
+		return err;
+	}
 	err = door_lock(&daemon);
-	if (err)
-		goto close_loop;
-	err = prepare(&daemon);
 	if (!err)
-		err = serve(&daemon);
-	loop_drop(&daemon.loop, &daemon.signals);
-	door_unlock(&daemon);
-	if (daemon.stopper >= 0)
-		close(daemon.stopper);
-close_loop:
+		err = run_locked(&daemon);
 	loop_close(&daemon.loop);
 	return err;
 }

@@ -1,5 +1,6 @@
 #include "daemon/group.h"
 
+#include "daemon/peer.h"
 #include "daemon/qp_numbers.h"
 #include "wire/frame.h"
 
@@ -96,14 +97,43 @@ static void deliver(struct daemon *daemon, const uint8_t gid[GID_LEN], const voi
 	}
 }
 
+/* Every connected host gets every datagram, so none is lost to a join that is still on its way. */
+static void flood(struct daemon *daemon, const struct control_message *request)
+{
+	struct peer_message message = { .op = PEER_DATAGRAM,
+					.data = request->data,
+					.data_len = request->data_len };
+
+	memcpy(message.group, request->group, GID_LEN);
+	table_for_each(slot, &daemon->network.peers) {
+		struct peer *peer = slot->value;
+
+		if (peer_has_line(peer) && line_backlog(peer->line) >= BACKLOG_MAX)
+			peer->counters.datagrams_dropped++;
+		else
+			peer_send(peer, &message);
+	}
+}
+
+int group_receive(struct daemon *daemon, const struct peer_message *message)
+{
+	struct frame frame;
+
+	if (!decode_datagram(message->data, message->data_len, &frame))
+		return -EINVAL;
+	deliver(daemon, message->group, message->data, message->data_len);
+	return 0;
+}
+
 int group_send(struct session *session, const struct control_message *request)
 {
 	struct frame frame;
 
 	if (!decode_datagram(request->data, request->data_len, &frame))
 		return -EINVAL;
-	if (session->account && qp_number_owner(session->daemon, frame.src_qpn) != session)
+	if (session->account && !qp_number_may_send(session, &frame))
 		return 0;
 	deliver(session->daemon, request->group, request->data, request->data_len);
+	flood(session->daemon, request);
 	return 0;
 }

@@ -89,7 +89,8 @@ static void on_idle(struct timer *timer)
 		else
 			timer_start(&daemon->loop, timer, IDLE_TIME);
 	}
-	if (!daemon->sessions.count && list_empty(&daemon->holds) && door_try_shut(daemon))
+	if (!daemon->sessions.count && list_empty(&daemon->holds) && list_empty(&daemon->relays) &&
+	    door_try_shut(daemon))
 		daemon->stopping = true;
 }
 
@@ -99,11 +100,10 @@ void lifetime_note_departure(struct daemon *daemon)
 		timer_start(&daemon->loop, &daemon->idle, IDLE_TIME);
 }
 
-void lifetime_open(struct daemon *daemon)
+void lifetime_init(struct daemon *daemon)
 {
 	list_init(&daemon->holds);
 	timer_init(&daemon->idle, on_idle);
-	lifetime_note_departure(daemon);
 }
 
 void lifetime_close(struct daemon *daemon)

@@ -4,7 +4,7 @@
 
 #include "daemon/session.h"
 
-void lifetime_open(struct daemon *daemon);
+void lifetime_init(struct daemon *daemon);
 void lifetime_close(struct daemon *daemon);
 /* Keeps the daemon alive for as long as the session's process lives. Returns 0 or -errno. */
 int lifetime_hold(struct session *session, struct failure *failure);

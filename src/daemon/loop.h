@@ -9,6 +9,8 @@
 #include <sys/epoll.h>
 
 #define LOOP_BATCH 64
+/* A timer's delay that lets all else that is ready go first. */
+#define NEXT_TURN 1
 
 struct watch {
 	int fd;

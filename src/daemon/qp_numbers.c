@@ -1,10 +1,9 @@
 #include "daemon/qp_numbers.h"
 
-#include "wire/frame.h"
-
 #define QPN_FIRST 2u /* 0 and 1 are InfiniBand's management QPs */
 /* Half of all numbers, so that the search for a free one stays short. */
 #define HOST_MAX_QPS (QPN_MASK / 2)
+#define RETIRED_MAX 1024u
 
 uint32_t qp_numbers_limit(const struct session *session)
 {
@@ -45,12 +44,39 @@ int qp_number_take(struct session *session, uint32_t *qpn, struct failure *failu
 	return 0;
 }
 
+/* A QP's last frames may still be in the ring when word of its end arrives. */
+static void retire(struct session *session, uint32_t qpn)
+{
+	if (session->retired[0].count >= RETIRED_MAX) {
+		table_clear(&session->retired[1]);
+		session->retired[1] = session->retired[0];
+		session->retired[0] = (struct table){ 0 };
+	}
+	(void)table_put(&session->retired[0], qpn, session);
+}
+
+bool qp_number_may_send(const struct session *session, const struct frame *frame)
+{
+	uint32_t qpn = frame->src_qpn;
+	const struct session *owner = qp_number_owner(session->daemon, qpn);
+
+	if (frame->op == FRAME_NOOP)
+		return true;
+	if (owner)
+		return owner == session;
+	return table_get(&session->qps, qpn) || table_get(&session->retired[0], qpn) ||
+	       table_get(&session->retired[1], qpn) ||
+	       (frame->op == FRAME_ANSWER && frame->code == ANSWER_GONE);
+}
+
 void qp_number_give_back(struct session *session, uint32_t qpn)
 {
 	if (!table_remove(&session->qps, qpn))
 		return;
 	table_remove(&session->daemon->qps, qpn);
 	account_refund(session->account, QUOTA_QPS, 1);
+	if (session->account)
+		retire(session, qpn);
 }
 
 void qp_numbers_release(struct session *session)

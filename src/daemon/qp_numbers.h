@@ -4,6 +4,7 @@
 #define DAEMON_QP_NUMBERS_H
 
 #include "daemon/session.h"
+#include "wire/frame.h"
 
 uint32_t qp_numbers_limit(const struct session *session);
 /* Returns 0 or -errno. */
@@ -11,6 +12,8 @@ int qp_number_take(struct session *session, uint32_t *qpn, struct failure *failu
 /* Ignores a number that is not the session's. */
 void qp_number_give_back(struct session *session, uint32_t qpn);
 void qp_numbers_release(struct session *session);
+/* Whether a guest may send a frame with that src_qpn. The session may have closed. */
+bool qp_number_may_send(const struct session *session, const struct frame *frame);
 
 static inline struct session *qp_number_owner(const struct daemon *daemon, uint32_t qpn)
 {

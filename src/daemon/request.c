@@ -1,8 +1,10 @@
 #include "daemon/request.h"
 
+#include "daemon/cm.h"
 #include "daemon/group.h"
 #include "daemon/lifetime.h"
 #include "daemon/link.h"
+#include "daemon/manager.h"
 #include "daemon/qp_numbers.h"
 #include "daemon/route.h"
 
@@ -59,7 +61,7 @@ static const char *obstacle_to_direct(const struct session *session)
 static int take_role(struct session *session, struct failure *failure)
 {
 	if (session->role == ROLE_CM)
-		return failure_set(failure, EOPNOTSUPP, "this daemon has no connection manager");
+		return manager_admit(session, failure);
 	if (session->role != ROLE_DEVICE)
 		return 0;
 
@@ -119,7 +121,7 @@ static int on_link_closed(struct session *session, const struct control_message 
 {
 	struct link *link = table_get(&session->link_ids, request->link.id);
 
-	if (link)
+	if (link && !link->setup)
 		link_close(link);
 	return 0;
 }
@@ -139,6 +141,11 @@ static int on_group_leave(struct session *session, const struct control_message 
 {
 	group_leave(session, request->group);
 	return 0;
+}
+
+static int on_cm(struct session *session, const struct control_message *request)
+{
+	return cm_client_message(session->cm, request);
 }
 
 static int on_settings(struct session *session, const struct control_message *request)
@@ -198,6 +205,7 @@ static const struct handler {
 	[CONTROL_GROUP_JOIN] = { FROM_DEVICE, on_group_join },
 	[CONTROL_GROUP_LEAVE] = { FROM_DEVICE, on_group_leave },
 	[CONTROL_GROUP_DATAGRAM] = { FROM_DEVICE, group_send },
+	[CONTROL_CM] = { 1u << ROLE_CM, on_cm },
 	[CONTROL_SETTINGS] = { FROM_ANY, on_settings },
 	[CONTROL_HOLD] = { FROM_ANY, on_hold },
 	[CONTROL_STOP] = { FROM_ANY, on_stop },

@@ -1,10 +1,12 @@
 #include "daemon/session.h"
 
+#include "daemon/cm.h"
 #include "daemon/group.h"
 #include "daemon/lifetime.h"
 #include "daemon/link.h"
 #include "daemon/qp_numbers.h"
 #include "daemon/request.h"
+#include "daemon/route.h"
 #include "wire/control_socket.h"
 #include "wire/version.h"
 
@@ -19,12 +21,42 @@
 #define RETRY_DELAY (10 * MILLISECOND)
 #define MESSAGES_PER_TURN 64
 
+struct session *session_retain(struct session *session)
+{
+	session->references++;
+	return session;
+}
+
+void session_release(struct session *session)
+{
+	if (--session->references)
+		return;
+	table_clear(&session->qps);
+	table_clear(&session->retired[0]);
+	table_clear(&session->retired[1]);
+	free(session);
+}
+
+/* What waits for a guest counts as its memory. Returns 0 or -EDQUOT. */
+static int charge_outbox(struct session *session)
+{
+	account_refund(session->account, QUOTA_MEMORY, session->outbox_charged);
+
+	int err = account_charge(session->account, QUOTA_MEMORY, session->outbox.bytes, NULL);
+
+	session->outbox_charged = err ? 0 : session->outbox.bytes;
+	return err;
+}
+
 static void session_close(struct session *session)
 {
 	struct daemon *daemon = session->daemon;
 
 	session->ending = true;
 	table_remove(&daemon->sessions, session->id);
+	if (session->cm)
+		cm_client_close(session->cm);
+	routes_cancel(session);
 	links_close(session);
 	groups_leave(session);
 	qp_numbers_release(session);
@@ -34,9 +66,9 @@ static void session_close(struct session *session)
 	timer_stop(&session->retry);
 	timer_stop(&session->end);
 	outbox_clear(&session->outbox);
+	(void)charge_outbox(session);
 	loop_drop(&daemon->loop, &session->watch);
-	table_clear(&session->qps);
-	free(session);
+	session_release(session);
 	lifetime_note_departure(daemon);
 }
 
@@ -75,7 +107,8 @@ static void flush(struct session *session)
 		outbox_clear(&session->outbox);
 	else if (err && err != -EAGAIN)
 		session_end(session);
-	if (loop_watch(loop, &session->watch, err == -EAGAIN ? EPOLLIN | EPOLLOUT : EPOLLIN))
+	if (charge_outbox(session) ||
+	    loop_watch(loop, &session->watch, err == -EAGAIN ? EPOLLIN | EPOLLOUT : EPOLLIN))
 		session_end(session);
 }
 
@@ -96,6 +129,8 @@ void session_send(struct session *session, const struct control_message *message
 	bool was_empty = !session->outbox.bytes;
 	int err = outbox_send(&session->outbox, session->watch.fd, message, fds, fd_count);
 
+	if (!err && charge_outbox(session))
+		err = -ENOBUFS;
 	if (err && !means_hang_up(err)) {
 		daemon_warn(session->daemon, "closing the session of %s (pid %d): %s",
 			    session->program, session->pid,
@@ -223,6 +258,7 @@ static int session_register(struct daemon *daemon, struct session *session, int 
 	timer_init(&session->retry, on_retry);
 	timer_init(&session->end, on_end);
 	list_init(&session->refused_node);
+	list_init(&session->routes);
 
 	int err = table_put(&daemon->sessions, session->id, session);
 

@@ -11,6 +11,7 @@ struct session {
 	unsigned references;
 	struct watch watch;
 	struct outbox outbox;
+	size_t outbox_charged;
 	struct timer retry; /* of a send that the kernel had no room for */
 	struct timer end;
 	bool greeted;
@@ -29,7 +30,11 @@ struct session {
 	struct table qps;   /* its numbers; see qp_numbers.h */
 	struct table links; /* by the other end; see link.h */
 	struct table link_ids;
+	struct table retired[2]; /* a guest's destroyed numbers: the latest, and those before */
+	struct list routes;
+	unsigned route_count;
 	unsigned memberships;
+	struct cm_client *cm;
 };
 
 /* Takes fd. If error is set, the program is only told that the daemon lacks that resource. */
@@ -37,6 +42,10 @@ void session_accept(struct daemon *daemon, int fd, int error);
 /* Closes it once the current callback has returned. Messages for it are dropped meanwhile. */
 void session_end(struct session *session);
 void sessions_close(struct daemon *daemon);
+
+/* A reference keeps the record of a closed session, with its QP numbers, but nothing else. */
+struct session *session_retain(struct session *session);
+void session_release(struct session *session);
 
 /* Always takes fds. A session that lets too much queue up is ended. */
 void session_send(struct session *session, const struct control_message *message, const int *fds,

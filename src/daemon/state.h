@@ -6,6 +6,8 @@
 #include "daemon/daemon.h"
 #include "daemon/door.h"
 #include "daemon/loop.h"
+#include "daemon/network.h"
+#include "proxy/pool.h"
 #include "wire/control.h"
 
 struct daemon {
@@ -28,6 +30,13 @@ struct daemon {
 	struct table qps;      /* the session that owns each number */
 	uint32_t next_qpn;
 	uint64_t next_link;
+	struct table routes; /* that await another host */
+	uint64_t next_route;
+	struct network network;
+	struct cm *cm;
+	struct list relays;
+	struct proxy_pool pool;
+	struct timer pool_review;
 	struct list memberships;
 	struct list holds;
 	struct timer idle;

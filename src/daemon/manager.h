@@ -1,0 +1,11 @@
+/* manager.h: joins the connection manager to the daemon's sessions, peers and clock. */
+#ifndef DAEMON_MANAGER_H
+#define DAEMON_MANAGER_H
+
+#include "daemon/session.h"
+
+/* These return 0 or -errno. */
+int manager_open(struct daemon *daemon, struct failure *failure);
+int manager_admit(struct session *session, struct failure *failure);
+
+#endif
