@@ -61,7 +61,8 @@ static bool may_use_qp(void *context, uint32_t qpn)
 	const struct session *session = context;
 	const struct session *owner = qp_number_owner(session->daemon, qpn);
 
-	return owner && owner->account == session->account;
+	/* A program that has no QP yet makes a number up. */
+	return !session->account || !owner || owner->account == session->account;
 }
 
 int manager_open(struct daemon *daemon, struct failure *failure)

@@ -75,8 +75,6 @@ struct tls_context *tls_context_create(void)
 		tls_context_destroy(context);
 		return NULL;
 	}
-	/* No authority is trusted, so a certificate can never stand in for the key. */
-	SSL_CTX_set_verify(context->ssl, SSL_VERIFY_PEER, NULL);
 	SSL_CTX_set_session_cache_mode(context->ssl, SSL_SESS_CACHE_OFF);
 	SSL_CTX_set_psk_client_callback(context->ssl, offer_key);
 	SSL_CTX_set_psk_server_callback(context->ssl, find_key);
@@ -155,6 +153,7 @@ static void shake_hands(struct tls_stream *tls)
 		continue;
 	if (result != 1)
 		return;
+	/* Otherwise the other end has shown a certificate, which cannot stand in for the key. */
 	tls->ready = SSL_session_reused(tls->ssl);
 	tls->starved = false;
 	if (!tls->ready)

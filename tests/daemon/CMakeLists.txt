@@ -1,0 +1,18 @@
+find_package(PkgConfig REQUIRED)
+pkg_check_modules(CMOCKA REQUIRED IMPORTED_TARGET cmocka)
+
+# These speak the control and peer protocols to real daemons, with no library in between.
+add_library(daemon_harness STATIC host.c program.c pipe.c stranger.c)
+target_link_libraries(daemon_harness PUBLIC streams PkgConfig::CMOCKA)
+
+file(GLOB tests CONFIGURE_DEPENDS *_test.c)
+foreach(source ${tests})
+  get_filename_component(name ${source} NAME_WE)
+  string(REGEX REPLACE "_test$" "" name ${name})
+  add_executable(daemon_${name} ${source})
+  target_link_libraries(daemon_${name} PRIVATE daemon_harness)
+  add_test(NAME daemon.${name}
+    COMMAND bash ${CMAKE_CURRENT_SOURCE_DIR}/isolate.sh $<TARGET_FILE:daemon_${name}>)
+  set_tests_properties(daemon.${name} PROPERTIES
+    LABELS daemon TIMEOUT 120 ENVIRONMENT PROVERB=$<TARGET_FILE:proverb>)
+endforeach()
