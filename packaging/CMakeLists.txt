@@ -40,5 +40,7 @@ set(CPACK_INSTALL_DEFAULT_DIRECTORY_PERMISSIONS
 set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
 set(CPACK_DEBIAN_PACKAGE_SECTION net)
 set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
-set(CPACK_DEBIAN_PACKAGE_SUGGESTS "ibverbs-providers, ibverbs-utils, perftest")
+# The daemon loads these only for a real NIC.
+set(CPACK_DEBIAN_PACKAGE_RECOMMENDS "libibverbs1, librdmacm1, ibverbs-providers")
+set(CPACK_DEBIAN_PACKAGE_SUGGESTS "ibverbs-utils, perftest")
 include(CPack)
