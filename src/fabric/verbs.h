@@ -11,7 +11,8 @@
  * devices do not tell an idle end that the other has gone, so whoever closes a stream also says so
  * on the channel. To replace a stream, close it and make a new offer.
  *
- * Only the daemon's thread calls, and no call waits for the other host. */
+ * Only the daemon's thread calls. No call waits for the other host, but that on RoCE the kernel
+ * may resolve a neighbour's address while a QP is being connected. */
 #ifndef FABRIC_VERBS_H
 #define FABRIC_VERBS_H
 
@@ -55,7 +56,8 @@ int verbs_stream_answer(struct verbs_nic *nic, const struct address *peer, const
 int verbs_stream_connect(struct stream *stream, const void *answer, size_t answer_len,
 			 struct verbs_reason *reason);
 
-/* Whether the other end has been heard from over the NIC. Write takes bytes before that. */
+/* Whether the other end has been heard from over the NIC. Write takes bytes before that. The
+ * change ends a wait, as arriving bytes would. */
 bool verbs_stream_established(const struct stream *stream);
 /* Why read or write failed, to pass on to programs; empty before that. Lives until close. */
 const char *verbs_stream_failure(const struct stream *stream);

@@ -111,6 +111,7 @@ static bool can_go_on(const struct verbs_stream *stream, bool want_write)
 static uint32_t verbs_prepare_wait(struct stream *base, bool want_write, uint64_t *deadline)
 {
 	struct verbs_stream *stream = verbs_stream_of(base);
+	bool was_established = established(stream);
 
 	transmit(stream);
 	if (can_go_on(stream, want_write))
@@ -125,6 +126,8 @@ static uint32_t verbs_prepare_wait(struct stream *base, bool want_write, uint64_
 		*deadline = min_u64(*deadline, stream->flow.retry_at);
 	if (!established(stream))
 		*deadline = min_u64(*deadline, stream->setup_deadline);
+	else if (!was_established)
+		return 0; /* the caller may be waiting for just that */
 	return can_go_on(stream, want_write) ? 0 : EPOLLIN;
 }
 
