@@ -1,0 +1,472 @@
+/* Two managers, each with one program, on a channel and a clock that the test controls. */
+#include "base/clock.h"
+#include "base/util.h"
+#include "daemon/cm.h"
+#include "wire/cm.h"
+
+#include <errno.h>
+#include <setjmp.h>
+#include <stdarg.h>
+
+#include <cmocka.h>
+
+#define TEST(name) static void name(void **state __attribute__((unused)))
+
+#define QUEUE_MAX 64u
+#define MAX_IDS 8u
+#define PORT 7471u
+#define LISTENER 100u
+#define FOREIGN_QPN 666u
+#define GUEST 1000u
+
+struct queue {
+	struct cm_message messages[QUEUE_MAX];
+	unsigned head, tail;
+};
+
+static struct side {
+	struct address address;
+	struct cm *cm;
+	struct cm_client *client;
+	struct queue events;
+	struct queue packets; /* on their way out */
+	int status;	      /* of the last reply */
+} active, passive;
+
+static uint64_t now;
+
+static void push(struct queue *queue, const void *bytes, size_t len)
+{
+	assert_true(queue->tail - queue->head < QUEUE_MAX);
+	assert_int_equal(cm_decode(bytes, len, CM_BOUND, CM_DREP,
+				   &queue->messages[queue->tail++ % QUEUE_MAX]),
+			 0);
+}
+
+static const struct cm_message *pop(struct queue *queue)
+{
+	return queue->head == queue->tail ? NULL : &queue->messages[queue->head++ % QUEUE_MAX];
+}
+
+static void to_session(void *session, const struct control_message *message)
+{
+	struct side *side = session;
+
+	if (message->flags & CONTROL_REPLY)
+		side->status = (int)message->status;
+	else
+		push(&side->events, message->data, message->data_len);
+}
+
+static void to_peer(void *context, const struct address *host, const void *bytes, size_t len)
+{
+	assert_true(address_equal(host, context == &active ? &passive.address : &active.address));
+	push(&((struct side *)context)->packets, bytes, len);
+}
+
+static bool may_use_qp(void *session, uint32_t qpn)
+{
+	return session && qpn != FOREIGN_QPN;
+}
+
+static void start(struct side *side, uint32_t ipv4)
+{
+	*side = (struct side){ .address = address_from_ipv4(ipv4) };
+	side->cm = cm_create(&(struct cm_host){ .context = side,
+						.self = side->address,
+						.to_session = to_session,
+						.to_peer = to_peer,
+						.may_use_qp = may_use_qp });
+	side->client = cm_client_open(side->cm, side, GUEST, MAX_IDS);
+	assert_non_null(side->client);
+}
+
+static void end(struct side *side)
+{
+	cm_stop(side->cm);
+	cm_client_close(side->client);
+	cm_destroy(side->cm);
+}
+
+/* Returns the reply's errno. */
+static int call(struct side *side, struct cm_message request)
+{
+	uint8_t bytes[CM_MESSAGE_MAX];
+	struct control_message message = {
+		.op = CONTROL_CM, .serial = 1, .data = bytes, .data_len = cm_encode(&request, bytes)
+	};
+
+	side->status = -1;
+	assert_int_equal(cm_client_message(side->client, &message), 0);
+	return side->status;
+}
+
+#define try(side, ...) call(&(side), (struct cm_message){ __VA_ARGS__ })
+#define must(side, ...) assert_int_equal(try(side, __VA_ARGS__), 0)
+
+static bool forward(struct side *from, struct side *to)
+{
+	const struct cm_message *packet = pop(&from->packets);
+	uint8_t bytes[CM_MESSAGE_MAX];
+
+	if (packet)
+		assert_int_equal(
+			cm_peer_message(to->cm, &from->address, bytes, cm_encode(packet, bytes)),
+			0);
+	return packet;
+}
+
+static void carry(void)
+{
+	while (forward(&active, &passive) || forward(&passive, &active))
+		continue;
+}
+
+static void pass(uint64_t time)
+{
+	cm_tick(active.cm, now);
+	cm_tick(passive.cm, now);
+	now += time;
+	cm_tick(active.cm, now);
+	cm_tick(passive.cm, now);
+}
+
+static void channel_up(void)
+{
+	cm_peer_up(active.cm, &passive.address, false);
+	cm_peer_up(passive.cm, &active.address, false);
+	carry();
+}
+
+static void channel_lost(int error)
+{
+	active.packets.head = active.packets.tail;
+	passive.packets.head = passive.packets.tail;
+	cm_peer_lost(active.cm, &passive.address, error, "a reason");
+	cm_peer_lost(passive.cm, &active.address, error, "");
+}
+
+static void reset_channel(void)
+{
+	channel_lost(ECONNRESET);
+	channel_up();
+}
+
+static const struct cm_message *expect_event(struct side *side, enum cm_op op, uint32_t code)
+{
+	const struct cm_message *event = pop(&side->events);
+
+	assert_non_null(event);
+	assert_int_equal(event ? event->op : CM_OP_COUNT, op);
+	assert_int_equal(event ? event->code : 0, code);
+	return event;
+}
+
+static void expect_quiet(void)
+{
+	assert_null(pop(&active.events));
+	assert_null(pop(&passive.events));
+}
+
+static struct cm_endpoint any(uint16_t port)
+{
+	return (struct cm_endpoint){ address_from_ipv4(0), port };
+}
+
+static void resolve(uint64_t id)
+{
+	must(active, .op = CM_RESOLVE, .id = id, .code = 2000, .source = any(0),
+	     .destination = { passive.address, PORT });
+}
+
+static void ask(uint64_t id)
+{
+	resolve(id);
+	expect_event(&active, CM_RESOLVED, 0);
+	must(active, .op = CM_CONNECT, .id = id);
+}
+
+static uint64_t take_request(void)
+{
+	uint64_t id = expect_event(&passive, CM_REQUESTED, 0)->id;
+
+	must(passive, .op = CM_TAKEN, .id = LISTENER);
+	return id;
+}
+
+/* Calls deliver after each step. Returns the passive id. */
+static uint64_t establish(void (*deliver)(void))
+{
+	ask(1);
+	deliver();
+
+	uint64_t id = take_request();
+
+	must(passive, .op = CM_ACCEPT, .id = id);
+	deliver();
+	expect_event(&active, CM_ACCEPTED, 0);
+	must(active, .op = CM_ESTABLISH, .id = 1);
+	deliver();
+	expect_event(&passive, CM_ESTABLISHED, 0);
+	expect_quiet();
+	return id;
+}
+
+static int set_up(void **state)
+{
+	(void)state;
+	/* Addresses for documentation, which no machine has. */
+	start(&active, 0xcb007101);
+	start(&passive, 0xcb007102);
+	must(passive, .op = CM_BIND, .id = LISTENER, .source = any(PORT));
+	must(passive, .op = CM_LISTEN, .id = LISTENER, .code = 2);
+	channel_up();
+	return 0;
+}
+
+static int tear_down(void **state)
+{
+	(void)state;
+	end(&active);
+	end(&passive);
+	return 0;
+}
+
+static void live_through(void (*deliver)(void))
+{
+	uint64_t id = establish(deliver);
+
+	must(active, .op = CM_DISCONNECT, .id = 1);
+	deliver();
+	expect_event(&passive, CM_DISCONNECTED, 0);
+	expect_quiet();
+	must(passive, .op = CM_DISCONNECT, .id = id);
+	deliver();
+	expect_event(&active, CM_DISCONNECTED, 0);
+	pass(SECOND);
+	expect_event(&active, CM_TIMEWAIT_OVER, 0);
+	expect_event(&passive, CM_TIMEWAIT_OVER, 0);
+	expect_quiet();
+	assert_true(cm_tick(active.cm, now) == NEVER && cm_tick(passive.cm, now) == NEVER);
+}
+
+TEST(losing_each_packet_once_changes_nothing)
+{
+	live_through(reset_channel);
+}
+
+static void deliver_twice(void)
+{
+	carry();
+	reset_channel();
+}
+
+TEST(repeating_each_packet_changes_nothing)
+{
+	live_through(deliver_twice);
+}
+
+TEST(a_lost_disconnect_arrives_after_its_program_is_gone)
+{
+	establish(carry);
+	cm_client_close(active.client);
+	active.client = NULL;
+	channel_lost(ECONNRESET);
+	pass(SECOND);
+	assert_int_equal(pop(&active.packets)->op, CM_PING);
+	channel_up();
+	expect_event(&passive, CM_DISCONNECTED, 0);
+}
+
+TEST(a_long_partition_leaves_a_connection_standing)
+{
+	establish(carry);
+	for (unsigned i = 0; i < 100; i++) {
+		channel_lost(EHOSTUNREACH);
+		pass(4 * SECOND);
+		assert_non_null(pop(&active.packets));
+	}
+	channel_up();
+	expect_quiet();
+}
+
+TEST(a_restarted_daemon_is_no_disconnect)
+{
+	establish(carry);
+	end(&passive);
+	assert_null(pop(&passive.packets));
+	start(&passive, 0xcb007102);
+	reset_channel();
+	expect_quiet();
+	must(active, .op = CM_DISCONNECT, .id = 1);
+	carry();
+	expect_event(&active, CM_DISCONNECTED, 0);
+}
+
+TEST(crossing_disconnects_give_one_event_each)
+{
+	uint64_t id = establish(carry);
+
+	must(active, .op = CM_DISCONNECT, .id = 1);
+	must(passive, .op = CM_DISCONNECT, .id = id);
+	carry();
+	expect_event(&active, CM_DISCONNECTED, 0);
+	expect_event(&passive, CM_DISCONNECTED, 0);
+	expect_quiet();
+}
+
+TEST(a_disconnect_before_the_rtu_follows_it)
+{
+	ask(1);
+	carry();
+
+	uint64_t id = take_request();
+
+	must(passive, .op = CM_ACCEPT, .id = id);
+	must(passive, .op = CM_DISCONNECT, .id = id);
+	carry();
+	expect_event(&active, CM_ACCEPTED, 0);
+	must(active, .op = CM_ESTABLISH, .id = 1);
+	carry();
+	expect_event(&passive, CM_ESTABLISHED, 0);
+	expect_event(&active, CM_DISCONNECTED, 0);
+}
+
+TEST(an_unanswered_request_times_out_and_is_withdrawn)
+{
+	ask(1);
+	carry();
+
+	uint64_t id = take_request();
+
+	pass(68 * SECOND);
+	expect_quiet();
+	pass(2 * SECOND);
+	expect_event(&active, CM_UNREACHABLE, ETIMEDOUT);
+	carry();
+	assert_int_equal(try(passive, .op = CM_ACCEPT, .id = id), EINVAL);
+}
+
+TEST(a_disconnect_ends_soon_when_its_host_is_cut_off)
+{
+	establish(carry);
+	must(active, .op = CM_DISCONNECT, .id = 1);
+	channel_lost(ETIMEDOUT);
+	pass(10 * SECOND);
+	expect_event(&active, CM_DISCONNECTED, ETIMEDOUT);
+	channel_up();
+	expect_event(&passive, CM_DISCONNECTED, 0);
+}
+
+TEST(resolution_tries_until_its_timeout_unless_that_cannot_help)
+{
+	channel_lost(ECONNRESET);
+	resolve(1);
+	channel_lost(EHOSTUNREACH);
+	pass(SECOND);
+	expect_quiet();
+	pass(SECOND);
+	expect_event(&active, CM_UNRESOLVED, ETIMEDOUT);
+	resolve(1);
+	channel_lost(EACCES);
+	assert_non_null(strstr(expect_event(&active, CM_UNRESOLVED, EACCES)->text, "a reason"));
+	resolve(1);
+	channel_up();
+	assert_true(address_equal(&expect_event(&active, CM_RESOLVED, 0)->source.address,
+				  &active.address));
+}
+
+TEST(requests_beyond_the_backlog_are_held_in_order)
+{
+	for (uint64_t id = 1; id <= 5; id++)
+		ask(id);
+	must(active, .op = CM_DESTROY, .id = 3);
+	carry();
+	expect_event(&passive, CM_REQUESTED, 0);
+
+	uint16_t second = expect_event(&passive, CM_REQUESTED, 0)->source.port;
+
+	expect_quiet();
+	must(passive, .op = CM_TAKEN, .id = LISTENER);
+	/* Ports are handed out in turn, in a cycle. */
+	assert_int_equal(
+		(expect_event(&passive, CM_REQUESTED, 0)->source.port - second + 28232) % 28232, 2);
+	must(passive, .op = CM_DESTROY, .id = LISTENER);
+	carry();
+	assert_int_equal(expect_event(&active, CM_REJECTED, CM_REASON_CONSUMER)->id, 5);
+	expect_quiet();
+}
+
+TEST(a_program_stays_within_its_rights)
+{
+	assert_int_equal(try(passive, .op = CM_BIND, .id = 1, .source = any(445)), EACCES);
+	for (uint64_t id = 1; id < MAX_IDS; id++)
+		must(passive, .op = CM_BIND, .id = id, .source = any(0));
+	assert_int_equal(try(passive, .op = CM_BIND, .id = MAX_IDS, .source = any(0)), ENOMEM);
+	ask(1);
+	carry();
+	expect_event(&active, CM_REJECTED, CM_REASON_NO_RESOURCES);
+	resolve(2);
+	assert_int_equal(try(active, .op = CM_CONNECT, .id = 2, .offer.qpn = FOREIGN_QPN), EPERM);
+}
+
+TEST(a_container_listens_at_its_hosts_address)
+{
+	struct cm_endpoint own = { address_from_ipv4(0xcb007163), PORT };
+
+	must(passive, .op = CM_DESTROY, .id = LISTENER);
+	assert_int_equal(try(passive, .op = CM_BIND, .id = LISTENER, .source = own), EADDRNOTAVAIL);
+	must(passive, .op = CM_BIND, .id = LISTENER, .source = own, .flags = CM_OWN_SOURCE);
+	must(passive, .op = CM_LISTEN, .id = LISTENER);
+	establish(carry);
+}
+
+TEST(bad_messages_change_nothing)
+{
+	uint64_t id = establish(carry);
+	struct cm_message forged = active.packets.messages[(active.packets.tail - 1) % QUEUE_MAX];
+	struct address stranger = address_from_ipv4(0xcb007103);
+	uint8_t bytes[CM_MESSAGE_MAX];
+
+	forged.op = CM_REJ;
+
+	size_t len = cm_encode(&forged, bytes);
+
+	assert_int_equal(cm_peer_message(passive.cm, &stranger, bytes, len), 0);
+	assert_int_equal(cm_peer_message(passive.cm, &active.address, bytes, len - 1), -EINVAL);
+	assert_int_equal(
+		cm_client_message(passive.client,
+				  &(struct control_message){ .data = bytes, .data_len = len }),
+		-EINVAL);
+	assert_int_equal(try(active, .op = CM_DISCONNECT, .id = id), EINVAL);
+	assert_int_equal(try(passive, .op = CM_TAKEN, .id = LISTENER), EINVAL);
+	assert_int_equal(try(passive, .op = CM_BIND, .id = LISTENER), EINVAL);
+	for (enum cm_op op = CM_LISTEN; op <= CM_ESTABLISH; op++)
+		assert_int_equal(try(passive, .op = op, .id = id), EINVAL);
+	carry();
+	expect_quiet();
+}
+
+#define CASE(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		CASE(losing_each_packet_once_changes_nothing),
+		CASE(repeating_each_packet_changes_nothing),
+		CASE(a_lost_disconnect_arrives_after_its_program_is_gone),
+		CASE(a_long_partition_leaves_a_connection_standing),
+		CASE(a_restarted_daemon_is_no_disconnect),
+		CASE(crossing_disconnects_give_one_event_each),
+		CASE(a_disconnect_before_the_rtu_follows_it),
+		CASE(an_unanswered_request_times_out_and_is_withdrawn),
+		CASE(a_disconnect_ends_soon_when_its_host_is_cut_off),
+		CASE(resolution_tries_until_its_timeout_unless_that_cannot_help),
+		CASE(requests_beyond_the_backlog_are_held_in_order),
+		CASE(a_program_stays_within_its_rights),
+		CASE(a_container_listens_at_its_hosts_address),
+		CASE(bad_messages_change_nothing),
+	};
+
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}
