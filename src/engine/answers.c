@@ -1,0 +1,250 @@
+#include "engine/answers.h"
+
+#include "engine/requester.h"
+#include "engine/transfer.h"
+
+#include <inttypes.h>
+
+#define RNR_RETRY_FOREVER 7u
+#define REFUSED_BACKOFF MILLISECOND
+
+/* The first PSN of which nothing has been sent. */
+static uint32_t sent_psn(const struct qp *qp)
+{
+	const struct send_queue *queue = &qp->sq;
+
+	return queue->started == queue->tail ? queue->next_psn
+					     : send_queue_at(queue, queue->started)->psn;
+}
+
+static void note_progress(struct qp *qp, uint32_t completed)
+{
+	struct requester *requester = &qp->requester;
+
+	requester->progressed = true;
+	requester->rnr_retries = 0;
+	requester->backoff = 0;
+	if (unlikely(requester->window != UINT32_MAX)) {
+		requester->window += completed;
+		if (requester->window >= qp->cap.max_send_wr)
+			requester->window = UINT32_MAX;
+	}
+	if (qp->sq.next != qp->sq.tail && requester->flow == FLOW_OPEN && qp->peer)
+		peer_schedule(qp);
+}
+
+bool answers_acknowledge(struct qp *qp, uint32_t psn)
+{
+	uint32_t gained = psn_distance(qp->requester.acked_psn, psn);
+	uint32_t old_head = qp->sq.head;
+
+	if (!gained)
+		return true;
+	if (unlikely(gained > psn_distance(qp->requester.acked_psn, sent_psn(qp))))
+		return false;
+	qp->requester.acked_psn = psn;
+	requester_complete_finished(qp);
+	note_progress(qp, qp->sq.head - old_head);
+	return true;
+}
+
+static struct request *oldest_sent(const struct qp *qp)
+{
+	return qp->sq.head != qp->sq.started ? send_queue_at(&qp->sq, qp->sq.head) : NULL;
+}
+
+/* The request that a response is the next part of, or NULL. */
+static struct request *request_for(const struct qp *qp, const struct frame *frame)
+{
+	struct request *request = oldest_sent(qp);
+
+	if (!request || request->psn != frame->psn || !op_has_response(request->op) ||
+	    (request->op == FRAME_READ) != (frame->op == FRAME_READ_RESPONSE) ||
+	    request->length != frame->total || frame->offset != qp->requester.head_arrived)
+		return NULL;
+	return request;
+}
+
+static void finish_response(struct qp *qp, const struct request *request)
+{
+	struct requester *requester = &qp->requester;
+
+	if (qp->sq.next != qp->sq.head)
+		requester->reads--;
+	if (requester->acked_psn == request->psn)
+		requester->acked_psn = psn_add(request->psn, request->packets);
+	requester->head_arrived = 0;
+	send_queue_complete(qp, IBV_WC_SUCCESS, 0);
+	requester_complete_finished(qp);
+	note_progress(qp, 1);
+}
+
+static void receive_response(struct qp *qp, const struct frame *frame, const uint8_t *payload)
+{
+	uint32_t length = frame->length;
+	struct mapping mapping;
+
+	answers_acknowledge(qp, frame->psn);
+
+	struct request *request = request_for(qp, frame);
+
+	if (unlikely(!request))
+		return;
+	if (frame->op == FRAME_ATOMIC_RESPONSE) {
+		payload = (const uint8_t *)&frame->address;
+		length = sizeof(frame->address);
+	}
+
+	bool last = frame->offset + length == request->length;
+
+	if (payload && unlikely(!transfer_map(&mapping, &qp->accessor, request->sge, frame->offset,
+					      length, IBV_ACCESS_LOCAL_WRITE) ||
+				!transfer_store(qp->engine, &mapping, payload, last))) {
+		send_queue_explain_fault(qp, request, &mapping);
+		qp_fail_request(qp, IBV_WC_LOC_PROT_ERR, 0);
+		return;
+	}
+	qp->requester.head_arrived += length;
+	qp->requester.progressed = true;
+	if (last)
+		finish_response(qp, request);
+}
+
+int answers_place(struct qp *qp, const struct frame *frame, struct iovec iov[LINK_MAX_IOV])
+{
+	const struct request *request = request_for(qp, frame);
+	struct mapping mapping;
+
+	if (!request || !transfer_map(&mapping, &qp->accessor, request->sge, frame->offset,
+				      transfer_placeable(frame), IBV_ACCESS_LOCAL_WRITE))
+		return 0;
+	return transfer_offer(&mapping, iov);
+}
+
+static void refused(struct qp *qp, uint32_t refusal, bool gone)
+{
+	/* Each frame that was in flight gets the same answer. */
+	if (qp->requester.flow == FLOW_WAITING)
+		return;
+	qp->requester.refusal = refusal && refusal < REFUSAL_COUNT ? refusal : REFUSAL_QP_NOT_READY;
+	qp->requester.peer_gone = gone;
+	qp->requester.short_of_receives = false;
+	requester_back_off(qp, REFUSED_BACKOFF);
+}
+
+static void resume(struct qp *qp, const struct frame *frame)
+{
+	struct requester *requester = &qp->requester;
+	const struct request *oldest = oldest_sent(qp);
+
+	if (requester->flow == FLOW_OPEN)
+		return;
+	list_remove(&requester->wait_node);
+	if (requester->short_of_receives)
+		requester->window = max_u32(frame->immediate, 1);
+	requester->flow = FLOW_OPEN;
+	requester->attempt++;
+	requester->peer_incarnation = frame->src_incarnation;
+	requester->refusal = REFUSAL_NONE;
+	requester->peer_gone = false;
+	requester->short_of_receives = false;
+	if (oldest && qp->sq.next == qp->sq.head && oldest->op <= FRAME_WRITE &&
+	    oldest->psn == frame->ack_psn && frame->offset < oldest->length)
+		qp->sq.next_offset = frame->offset;
+	requester_pursue(qp);
+}
+
+/* The specification's table: 0 is the longest, and from 2 on every second code doubles. */
+static uint64_t rnr_delay(uint32_t code)
+{
+	const uint64_t unit = 10 * MICROSECOND;
+
+	code = code & 31 ? code & 31 : 32;
+	if (code == 1)
+		return unit;
+	return (code & 1 ? 3 * unit : 2 * unit) << (code / 2 - 1);
+}
+
+static void receiver_not_ready(struct qp *qp, const struct frame *frame)
+{
+	struct requester *requester = &qp->requester;
+	const struct request *request = oldest_sent(qp);
+
+	if (!request || requester->flow == FLOW_WAITING)
+		return;
+	qp->counters.rnrs++;
+	requester->progressed = true;
+	requester->short_of_receives = true;
+	requester->refusal = REFUSAL_NONE;
+	requester->peer_gone = false;
+	if (qp->attr.rnr_retry == RNR_RETRY_FOREVER) {
+		requester_back_off(qp, rnr_delay(frame->immediate));
+	} else if (requester->rnr_retries++ < qp->attr.rnr_retry) {
+		requester_restart(qp, rnr_delay(frame->immediate));
+	} else {
+		explain_qp(qp, LOG_LEVEL_WARN,
+			   "%s with wr_id %" PRIu64
+			   " failed: qp 0x%06x on %s had no receive posted, "
+			   "and rnr_retry is %u",
+			   frame_op_name(request->op), request->wr_id, qp->dest_qpn,
+			   address_format(&qp->path.host).text, qp->attr.rnr_retry);
+		qp_fail_request(qp, IBV_WC_RNR_RETRY_EXC_ERR, 0);
+	}
+}
+
+static COLD void rejected(struct qp *qp, const struct frame *frame)
+{
+	const struct request *request = oldest_sent(qp);
+	enum ibv_wc_status status = IBV_WC_REM_OP_ERR;
+
+	/* An earlier read, whose response was lost with a link, can no longer be repeated. */
+	if (!request || request->psn != frame->ack_psn) {
+		refused(qp, REFUSAL_QP_IN_ERROR, true);
+		return;
+	}
+	if (frame->code == ANSWER_INVALID_REQUEST)
+		status = IBV_WC_REM_INV_REQ_ERR;
+	else if (frame->code == ANSWER_ACCESS_ERROR)
+		status = IBV_WC_REM_ACCESS_ERR;
+	explain_qp(qp, LOG_LEVEL_WARN,
+		   "%s of %u bytes with wr_id %" PRIu64 " was rejected by qp 0x%06x on %s: %s",
+		   frame_op_name(request->op), request->length, request->wr_id, qp->dest_qpn,
+		   address_format(&qp->path.host).text, refusal_text(frame->immediate));
+	qp_fail_request(qp, status, 0);
+}
+
+static void receive_answer(struct qp *qp, const struct frame *frame)
+{
+	/* In RTR there is no sq_psn yet to compare with. */
+	if (qp->state == IBV_QPS_RTR && frame->code == ANSWER_READY) {
+		qp->requester.acked_psn = frame->ack_psn;
+		qp->sq.next_psn = frame->ack_psn;
+	}
+
+	bool in_sequence = frame->code >= ANSWER_RESYNC || answers_acknowledge(qp, frame->ack_psn);
+	bool fatal = frame->code >= ANSWER_INVALID_REQUEST && frame->code <= ANSWER_OPERATION_ERROR;
+
+	if (likely(frame->code == ANSWER_ACK) || !qp_receives(qp) ||
+	    (frame->attempt != qp->requester.attempt && !fatal))
+		return;
+	if (fatal)
+		rejected(qp, frame);
+	else if (!in_sequence)
+		refused(qp, REFUSAL_PSN, true);
+	else if (frame->code == ANSWER_READY)
+		resume(qp, frame);
+	else if (frame->code == ANSWER_RNR)
+		receiver_not_ready(qp, frame);
+	else if (frame->code != ANSWER_RESYNC)
+		refused(qp, frame->immediate, frame->code == ANSWER_GONE);
+	else if (qp->requester.flow == FLOW_OPEN)
+		requester_restart(qp, 0);
+}
+
+void answers_receive(struct qp *qp, const struct frame *frame, const uint8_t *payload)
+{
+	if (frame->op == FRAME_ANSWER)
+		receive_answer(qp, frame);
+	else
+		receive_response(qp, frame, payload);
+}

@@ -1,0 +1,93 @@
+#include "engine/engine.h"
+
+#include "engine/datagram.h"
+#include "engine/deadline.h"
+#include "engine/peer.h"
+#include "engine/qp.h"
+#include "engine/replies.h"
+#include "engine/route.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+
+void engine_init(struct engine *engine, const struct engine_host *host)
+{
+	*engine = (struct engine){ .host = host, .log_level = LOG_LEVEL_WARN, .next_tick = NEVER };
+	list_init(&engine->attachments);
+	list_init(&engine->peers);
+	list_init(&engine->sending_peers);
+	list_init(&engine->paused_peers);
+	list_init(&engine->watched_qps);
+	list_init(&engine->waiting_qps);
+	list_init(&engine->held_acks);
+	list_init(&engine->lazy_acks);
+}
+
+void engine_finish(struct engine *engine)
+{
+	route_forget_all(engine);
+	table_clear(&engine->qps);
+	table_clear(&engine->keys);
+	table_clear(&engine->srqs);
+	free(engine->bounce);
+}
+
+/* Done here, not where the overrun happens, because that is in the middle of some QP's work. */
+static COLD void fail_qps_of_overrun_cqs(struct engine *engine)
+{
+	while (engine->cq_overrun) {
+		engine->cq_overrun = false;
+		table_for_each(slot, &engine->qps)
+			qp_check_cqs(slot->value);
+	}
+}
+
+void engine_transmit_pending(struct engine *engine, bool more_soon)
+{
+	size_t sent = 0;
+
+	if (unlikely(engine->cq_overrun))
+		fail_qps_of_overrun_cqs(engine);
+	for (struct list *node;
+	     sent < TRANSMIT_BUDGET && (node = list_pop(&engine->sending_peers));)
+		sent += peer_transmit(container_of(node, struct peer, sending_node), more_soon);
+}
+
+void engine_tick(struct engine *engine, uint64_t now)
+{
+	engine->now = now;
+	replies_sweep_acks(engine);
+
+	engine->next_tick = min_u64(deadline_run(engine), peer_time_pauses(engine));
+}
+
+void engine_routed(struct engine *engine, uint32_t qpn, const struct control_route *route,
+		   struct peer *peer, int error, const char *cause)
+{
+	struct qp *qp = table_get(&engine->qps, qpn);
+
+	if (error)
+		(void)snprintf(engine->route_fault, sizeof(engine->route_fault), "%s", cause);
+	if (qp)
+		route_answered(qp, route, peer, error);
+}
+
+void engine_abandon_routes(struct engine *engine, int error, const char *cause)
+{
+	(void)snprintf(engine->route_fault, sizeof(engine->route_fault), "%s", cause);
+	table_for_each(slot, &engine->qps) {
+		struct qp *qp = slot->value;
+
+		route_answered(qp, &qp->route.asked, NULL, error);
+	}
+}
+
+void engine_traffic(const struct engine *engine, struct traffic totals[PATH_COUNT])
+{
+	memcpy(totals, engine->retired, sizeof(engine->retired));
+	list_for_each(node, &engine->peers) {
+		const struct peer *peer = container_of(node, struct peer, node);
+
+		traffic_add(&totals[peer->path], &peer->traffic);
+	}
+}

@@ -1,0 +1,126 @@
+/* peer.h: the process at the other end of a link, and the turns that QPs take on that link. */
+#ifndef ENGINE_PEER_H
+#define ENGINE_PEER_H
+
+#include "engine/engine.h"
+
+struct qp;
+
+/* Transmitting returns after about this much, even if the other ends keep pace. */
+#define TRANSMIT_BUDGET MIB
+
+/* What became of a QP's turn. */
+enum turn {
+	TURN_DONE,
+	TURN_MORE,
+	TURN_BLOCKED,
+};
+
+struct peer {
+	/* The owner sets these, with the rest zero, before peer_add. */
+	struct link *link;
+	struct address host;
+	enum link_path path;
+	uint32_t segment_size;
+
+	struct frame_sink sink; /* for what the link receives */
+	/* The link had no room. The owner calls peer_unblock when it may have some. */
+	bool blocked;
+	bool was_blocked;
+	bool dropping; /* unreliable messages have waited long enough for room */
+	struct engine *engine;
+	struct list sending_node;
+	/* A QP that becomes ready gets one short turn at once, and only then joins the long ones.
+	 */
+	struct list short_turns;
+	struct list long_turns;
+	struct list answers; /* QPs with an answer due */
+	size_t turn_used;
+	/* Frames that no QP holds: refusals, and the last words of QPs that have gone. */
+	struct frame *strays;
+	uint32_t stray_count;
+	uint32_t strays_sent;
+	uint32_t stray_capacity;
+
+	struct traffic traffic;
+	bool moved; /* since the last watch: frames came, or a full link drained */
+	uint64_t last_noop;
+	struct list pause_node;
+	uint64_t pause_until; /* 0 until a tick has told the time */
+	struct list qps;
+	struct list node;
+};
+
+void peer_add(struct engine *engine, struct peer *peer);
+/* The link has gone. Its QPs find another and send again what was not acknowledged. */
+void peer_remove(struct peer *peer);
+void peer_unblock(struct peer *peer);
+
+/* The rest is for this folder. */
+
+void peer_bind(struct qp *qp, struct peer *peer);
+void peer_unbind(struct qp *qp);
+/* Unbinds, and forgets what was in flight. */
+void peer_lose_link(struct qp *qp);
+/* Gives a bound QP a turn. */
+void peer_schedule(struct qp *qp);
+/* Returns how many bytes the long turns took. */
+size_t peer_transmit(struct peer *peer, bool more_soon);
+/* Queues a frame with no payload. A refusal may be dropped: its requester asks again. */
+void peer_send_stray(struct peer *peer, const struct frame *frame, bool droppable);
+/* Whether an unreliable message may go on waiting at the head of the link for a receive. */
+bool peer_may_pause(struct peer *peer);
+/* Returns when to call again. */
+uint64_t peer_time_pauses(struct engine *engine);
+
+static inline void peer_wake(struct peer *peer)
+{
+	if (!peer->blocked)
+		list_ensure(&peer->engine->sending_peers, &peer->sending_node);
+}
+
+static inline void peer_end_pause(struct peer *peer)
+{
+	if (unlikely(list_linked(&peer->pause_node)))
+		list_remove(&peer->pause_node);
+}
+
+static inline bool frame_is_message(const struct frame *frame)
+{
+	return frame->op != FRAME_NOOP && frame->op != FRAME_PROBE && frame->op < FRAME_ANSWER &&
+	       (frame->op > FRAME_WRITE || frame->offset + frame->length == frame->total);
+}
+
+/* As link_ops' send. */
+static inline bool peer_send(struct peer *peer, struct frame *frame, const struct iovec *iov,
+			     int count)
+{
+	if (unlikely(!peer->link->ops->send(peer->link, frame, iov, count))) {
+		peer->was_blocked = true;
+		return false;
+	}
+	peer->traffic.messages_sent += frame_is_message(frame);
+	peer->traffic.bytes_sent += frame->length;
+	if (unlikely(peer->was_blocked) && frame->length) {
+		peer->was_blocked = false;
+		peer->moved = true;
+	}
+	return true;
+}
+
+/* Takes a frame's cost off a turn's budget, and says whether any is left. */
+static inline bool turn_spend(size_t *budget, const struct frame *frame)
+{
+	*budget -= min_size(*budget, FRAME_HEADER_LEN + frame->length);
+	return *budget;
+}
+
+static inline void traffic_add(struct traffic *sum, const struct traffic *part)
+{
+	sum->messages_sent += part->messages_sent;
+	sum->bytes_sent += part->bytes_sent;
+	sum->messages_received += part->messages_received;
+	sum->bytes_received += part->bytes_received;
+}
+
+#endif

@@ -1,0 +1,281 @@
+/* The QP state machine: which moves exist, what each needs, and what it sets off. */
+#include "engine/qp.h"
+
+#include "engine/peer.h"
+#include "engine/replies.h"
+#include "engine/requester.h"
+
+#define TIMER_CODE_MAX 31u
+#define RETRY_MAX 7u
+#define MTU_SHIFT_BASE 7 /* IBV_MTU_256 is 1 */
+
+#define PORT_BITS (IBV_QP_PKEY_INDEX | IBV_QP_PORT)
+#define PEER_BITS (IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN | IBV_QP_RQ_PSN)
+#define RESPONDER_BITS (IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER)
+#define REQUESTER_BITS (IBV_QP_RETRY_CNT | IBV_QP_RNR_RETRY | IBV_QP_MAX_QP_RD_ATOMIC)
+#define RUNNING_BITS                                                                               \
+	(IBV_QP_CUR_STATE | IBV_QP_ACCESS_FLAGS | IBV_QP_ALT_PATH | IBV_QP_PATH_MIG_STATE)
+#define REROUTE_BITS                                                                               \
+	(IBV_QP_AV | IBV_QP_PKEY_INDEX | IBV_QP_ACCESS_FLAGS | IBV_QP_ALT_PATH |                   \
+	 IBV_QP_PATH_MIG_STATE)
+
+enum qp_kinds {
+	UD = 1 << 0,
+	UC = 1 << 1,
+	RC = 1 << 2,
+	XRC_SEND = 1 << 3,
+	XRC_RECV = 1 << 4,
+	CONNECTED = UC | RC | XRC_SEND | XRC_RECV,
+};
+
+/* The bits are those of attr_mask besides IBV_QP_STATE. Any state may also go to RESET or ERR. */
+static const struct qp_move {
+	enum ibv_qp_state from, to;
+	unsigned kinds;
+	int required, optional;
+} moves[] = {
+	{ IBV_QPS_RESET, IBV_QPS_INIT, UD, PORT_BITS | IBV_QP_QKEY, 0 },
+	{ IBV_QPS_RESET, IBV_QPS_INIT, CONNECTED, PORT_BITS | IBV_QP_ACCESS_FLAGS, 0 },
+	{ IBV_QPS_INIT, IBV_QPS_INIT, UD, 0, PORT_BITS | IBV_QP_QKEY },
+	{ IBV_QPS_INIT, IBV_QPS_INIT, CONNECTED, 0, PORT_BITS | IBV_QP_ACCESS_FLAGS },
+	{ IBV_QPS_INIT, IBV_QPS_RTR, UD, 0, IBV_QP_PKEY_INDEX | IBV_QP_QKEY },
+	{ IBV_QPS_INIT, IBV_QPS_RTR, UC, PEER_BITS,
+	  IBV_QP_ALT_PATH | IBV_QP_ACCESS_FLAGS | IBV_QP_PKEY_INDEX },
+	{ IBV_QPS_INIT, IBV_QPS_RTR, XRC_SEND, PEER_BITS,
+	  IBV_QP_ALT_PATH | IBV_QP_ACCESS_FLAGS | IBV_QP_PKEY_INDEX | RESPONDER_BITS },
+	{ IBV_QPS_INIT, IBV_QPS_RTR, RC | XRC_RECV, PEER_BITS | RESPONDER_BITS,
+	  IBV_QP_ALT_PATH | IBV_QP_ACCESS_FLAGS | IBV_QP_PKEY_INDEX },
+	{ IBV_QPS_RTR, IBV_QPS_RTS, UD, IBV_QP_SQ_PSN, IBV_QP_CUR_STATE | IBV_QP_QKEY },
+	{ IBV_QPS_RTR, IBV_QPS_RTS, UC, IBV_QP_SQ_PSN, RUNNING_BITS },
+	{ IBV_QPS_RTR, IBV_QPS_RTS, RC | XRC_SEND, IBV_QP_SQ_PSN | IBV_QP_TIMEOUT | REQUESTER_BITS,
+	  RUNNING_BITS | IBV_QP_MIN_RNR_TIMER },
+	{ IBV_QPS_RTR, IBV_QPS_RTS, XRC_RECV, IBV_QP_SQ_PSN | IBV_QP_TIMEOUT,
+	  RUNNING_BITS | IBV_QP_MIN_RNR_TIMER | REQUESTER_BITS },
+	{ IBV_QPS_RTS, IBV_QPS_RTS, UD, 0, IBV_QP_CUR_STATE | IBV_QP_QKEY },
+	{ IBV_QPS_RTS, IBV_QPS_RTS, UC, 0, RUNNING_BITS },
+	{ IBV_QPS_RTS, IBV_QPS_RTS, CONNECTED, 0, RUNNING_BITS | IBV_QP_MIN_RNR_TIMER },
+	{ IBV_QPS_RTS, IBV_QPS_SQD, UD | CONNECTED, 0, IBV_QP_EN_SQD_ASYNC_NOTIFY },
+	{ IBV_QPS_SQD, IBV_QPS_RTS, UD, 0, IBV_QP_CUR_STATE | IBV_QP_QKEY },
+	{ IBV_QPS_SQD, IBV_QPS_RTS, UC, 0, RUNNING_BITS },
+	{ IBV_QPS_SQD, IBV_QPS_RTS, CONNECTED, 0, RUNNING_BITS | IBV_QP_MIN_RNR_TIMER },
+	{ IBV_QPS_SQD, IBV_QPS_SQD, UD, 0, IBV_QP_PKEY_INDEX | IBV_QP_QKEY },
+	{ IBV_QPS_SQD, IBV_QPS_SQD, UC, 0, REROUTE_BITS },
+	{ IBV_QPS_SQD, IBV_QPS_SQD, CONNECTED, 0,
+	  REROUTE_BITS | IBV_QP_PORT | IBV_QP_TIMEOUT | REQUESTER_BITS | RESPONDER_BITS },
+	{ IBV_QPS_SQE, IBV_QPS_RTS, UD, 0, IBV_QP_CUR_STATE | IBV_QP_QKEY },
+	{ IBV_QPS_SQE, IBV_QPS_RTS, UC, 0, IBV_QP_CUR_STATE | IBV_QP_ACCESS_FLAGS },
+};
+
+#define FIELD(bit, member, least, most)                                                            \
+	{                                                                                          \
+		bit, #bit, #member, offsetof(struct ibv_qp_attr, member),                          \
+			sizeof(((struct ibv_qp_attr *)0)->member), least, most                     \
+	}
+
+/* Each bit's member of struct ibv_qp_attr, and the range of those that are numbers. */
+static const struct qp_field {
+	int bit;
+	const char *bit_name;
+	const char *name;
+	size_t offset;
+	size_t size;
+	uint32_t least, most;
+} fields[] = {
+	FIELD(IBV_QP_CUR_STATE, cur_qp_state, 0, IBV_QPS_ERR),
+	FIELD(IBV_QP_EN_SQD_ASYNC_NOTIFY, en_sqd_async_notify, 0, UINT8_MAX),
+	FIELD(IBV_QP_ACCESS_FLAGS, qp_access_flags, 0, UINT32_MAX),
+	FIELD(IBV_QP_PKEY_INDEX, pkey_index, 0, 0),
+	FIELD(IBV_QP_PORT, port_num, DEVICE_PORT, DEVICE_PORT),
+	FIELD(IBV_QP_QKEY, qkey, 0, UINT32_MAX),
+	FIELD(IBV_QP_AV, ah_attr, 0, 0),
+	FIELD(IBV_QP_PATH_MTU, path_mtu, IBV_MTU_256, IBV_MTU_4096),
+	FIELD(IBV_QP_TIMEOUT, timeout, 0, TIMER_CODE_MAX),
+	FIELD(IBV_QP_RETRY_CNT, retry_cnt, 0, RETRY_MAX),
+	FIELD(IBV_QP_RNR_RETRY, rnr_retry, 0, RETRY_MAX),
+	FIELD(IBV_QP_RQ_PSN, rq_psn, 0, UINT32_MAX),
+	FIELD(IBV_QP_MAX_QP_RD_ATOMIC, max_rd_atomic, 0, DEVICE_MAX_RD_ATOMIC),
+	FIELD(IBV_QP_ALT_PATH, alt_ah_attr, 0, 0),
+	FIELD(IBV_QP_MIN_RNR_TIMER, min_rnr_timer, 0, TIMER_CODE_MAX),
+	FIELD(IBV_QP_SQ_PSN, sq_psn, 0, UINT32_MAX),
+	FIELD(IBV_QP_MAX_DEST_RD_ATOMIC, max_dest_rd_atomic, 0, DEVICE_MAX_RD_ATOMIC),
+	FIELD(IBV_QP_PATH_MIG_STATE, path_mig_state, 0, IBV_MIG_ARMED),
+	FIELD(IBV_QP_CAP, cap, 0, 0),
+	FIELD(IBV_QP_DEST_QPN, dest_qp_num, 0, QPN_MASK),
+	FIELD(IBV_QP_RATE_LIMIT, rate_limit, 0, UINT32_MAX),
+};
+
+static unsigned kind_of(enum ibv_qp_type type)
+{
+	switch (type) {
+	case IBV_QPT_UD:
+		return UD;
+	case IBV_QPT_UC:
+		return UC;
+	case IBV_QPT_XRC_SEND:
+		return XRC_SEND;
+	case IBV_QPT_XRC_RECV:
+		return XRC_RECV;
+	default:
+		return RC;
+	}
+}
+
+static const struct qp_move *find_move(const struct qp *qp, enum ibv_qp_state to)
+{
+	static const struct qp_move plain = { 0 };
+
+	if (to == IBV_QPS_RESET || (to == IBV_QPS_ERR && qp->state != IBV_QPS_RESET))
+		return &plain;
+	for (size_t i = 0; i < ARRAY_LEN(moves); i++) {
+		if (moves[i].from == qp->state && moves[i].to == to &&
+		    moves[i].kinds & kind_of(qp->type))
+			return &moves[i];
+	}
+	return NULL;
+}
+
+static const char *first_bit_name(int bits)
+{
+	for (size_t i = 0; i < ARRAY_LEN(fields); i++) {
+		if (bits & fields[i].bit)
+			return fields[i].bit_name;
+	}
+	return "an unknown bit of attr_mask";
+}
+
+static int check_mask(const struct qp *qp, enum ibv_qp_state to, int mask)
+{
+	const struct qp_move *move = find_move(qp, to);
+	const char *from_name = qp_state_name(qp->state);
+	const char *to_name = qp_state_name(to);
+
+	if (!move)
+		return qp_refuse(qp, EINVAL, "there is no move from %s to %s", from_name, to_name);
+
+	int missing = move->required & ~mask;
+	int extra = mask & ~(move->required | move->optional | IBV_QP_STATE);
+
+	if (missing)
+		return qp_refuse(qp, EINVAL, "%s to %s lacks %s", from_name, to_name,
+				 first_bit_name(missing));
+	if (extra)
+		return qp_refuse(qp, EINVAL, "%s to %s does not take %s", from_name, to_name,
+				 first_bit_name(extra));
+	return 0;
+}
+
+/* A structure reads as 0. */
+static uint32_t field_value(const struct ibv_qp_attr *attr, const struct qp_field *field)
+{
+	const void *member = (const char *)attr + field->offset;
+
+	switch (field->size) {
+	case sizeof(uint8_t):
+		return *(const uint8_t *)member;
+	case sizeof(uint16_t):
+		return *(const uint16_t *)member;
+	case sizeof(uint32_t):
+		return *(const uint32_t *)member;
+	default:
+		return 0;
+	}
+}
+
+static int check_values(const struct qp *qp, const struct ibv_qp_attr *attr, int mask)
+{
+	for (const struct qp_field *field = fields; field < fields + ARRAY_LEN(fields); field++) {
+		uint32_t value = mask & field->bit ? field_value(attr, field) : field->least;
+
+		if (value < field->least || value > field->most)
+			return qp_refuse(qp, EINVAL, "%s is %u, and must be from %u to %u",
+					 field->name, value, field->least, field->most);
+	}
+	if (mask & IBV_QP_CUR_STATE && attr->cur_qp_state != qp->state)
+		return qp_refuse(qp, EINVAL, "cur_qp_state is %s, but the QP is in %s",
+				 qp_state_name(attr->cur_qp_state), qp_state_name(qp->state));
+	if (mask & IBV_QP_ALT_PATH ||
+	    (mask & IBV_QP_PATH_MIG_STATE && attr->path_mig_state != IBV_MIG_MIGRATED))
+		return qp_refuse(qp, EOPNOTSUPP, "the device has no automatic path migration");
+	if (qp->draining && attr->qp_state == IBV_QPS_SQD && mask & ~IBV_QP_STATE)
+		return qp_refuse(qp, EINVAL, "its send queue is still draining");
+	return 0;
+}
+
+static void store_values(struct qp *qp, const struct ibv_qp_attr *attr, int mask)
+{
+	for (const struct qp_field *field = fields; field < fields + ARRAY_LEN(fields); field++) {
+		if (mask & field->bit)
+			memcpy((char *)&qp->attr + field->offset,
+			       (const char *)attr + field->offset, field->size);
+	}
+	if (qp->type == IBV_QPT_UD)
+		qp->attr.path_mtu = IBV_MTU_4096;
+	qp->dest_qpn = qp->attr.dest_qp_num;
+	qp->mtu_shift = (uint8_t)(qp->attr.path_mtu + MTU_SHIFT_BASE);
+	if (mask & IBV_QP_RQ_PSN)
+		qp->responder.expected_psn = attr->rq_psn & PSN_MASK;
+	if (mask & IBV_QP_SQ_PSN)
+		requester_start_at(qp, attr->sq_psn & PSN_MASK);
+}
+
+static void enter(struct qp *qp, enum ibv_qp_state to, int mask)
+{
+	enum ibv_qp_state from = qp->state;
+
+	if (to == IBV_QPS_RESET) {
+		qp_reset(qp);
+		return;
+	}
+	if (to == IBV_QPS_ERR) {
+		/* The program may reuse its memory at once, so no read goes on from it. */
+		replies_farewell(qp);
+		qp_fail(qp);
+		return;
+	}
+	qp->state = to;
+	if (from == IBV_QPS_RTS && to == IBV_QPS_SQD) {
+		if (!(mask & IBV_QP_EN_SQD_ASYNC_NOTIFY))
+			qp->attr.en_sqd_async_notify = 0;
+		qp->draining = true;
+		qp_check_drained(qp);
+	} else if (to == IBV_QPS_RTS) {
+		qp->draining = false;
+	}
+	if (to != IBV_QPS_INIT)
+		qp_pursue(qp);
+}
+
+int qp_modify(struct qp *qp, const struct ibv_qp_attr *attr, int mask)
+{
+	enum ibv_qp_state to = mask & IBV_QP_STATE ? attr->qp_state : qp->state;
+	struct path path = qp->path;
+	int err = check_mask(qp, to, mask);
+
+	if (!err)
+		err = check_values(qp, attr, mask);
+	if (err)
+		return err;
+
+	const char *problem =
+		mask & IBV_QP_AV ? path_resolve(qp->engine, &attr->ah_attr, &path) : NULL;
+
+	if (problem)
+		return qp_refuse(qp, EINVAL, "ah_attr is refused: %s", problem);
+	if (qp->peer && (path.kind != qp->path.kind || !address_equal(&path.host, &qp->path.host)))
+		peer_lose_link(qp);
+	qp->path = path;
+	store_values(qp, attr, mask);
+	enter(qp, to, mask);
+	return 0;
+}
+
+void qp_query(const struct qp *qp, struct ibv_qp_attr *attr)
+{
+	*attr = qp->attr;
+	attr->qp_state = qp->state;
+	attr->cur_qp_state = qp->state;
+	attr->cap = qp->cap;
+	attr->sq_draining = qp->draining;
+	attr->rq_psn = qp->responder.expected_psn;
+	attr->sq_psn = qp->state == IBV_QPS_RTR ? 0 : qp->sq.next_psn;
+}

@@ -1,0 +1,89 @@
+#include "engine/receiver.h"
+
+#include "engine/transfer.h"
+
+#include <inttypes.h>
+
+/* A queue that has taken this many messages in a row belongs to a program that reposts. */
+#define STREAK_TO_WAIT 16u
+
+void receiver_keep(struct qp *qp)
+{
+	struct responder *responder = &qp->responder;
+
+	if (!responder->receive || responder->receive == responder->kept)
+		return;
+	memcpy(responder->kept, responder->receive, receive_size(responder->receive->sge_count));
+	responder->receive = responder->kept;
+}
+
+static struct cq *completion_queue(const struct qp *qp)
+{
+	return qp->recv_cq ? qp->recv_cq : qp->responder.source->cq;
+}
+
+static struct ibv_wc *prepare(struct qp *qp, enum ibv_wc_status status)
+{
+	struct cq_entry *entry = cq_prepare(completion_queue(qp));
+
+	entry->reclaimed = NULL;
+	entry->wc = (struct ibv_wc){ .wr_id = qp->responder.receive->wr_id,
+				     .status = status,
+				     .opcode = IBV_WC_RECV,
+				     .qp_num = qp->number };
+	return &entry->wc;
+}
+
+struct ibv_wc *receiver_prepare(struct qp *qp, const struct frame *frame)
+{
+	struct ibv_wc *wc = prepare(qp, IBV_WC_SUCCESS);
+
+	wc->byte_len = frame->total;
+	wc->src_qp = frame->src_qpn;
+	if (frame->op == FRAME_WRITE)
+		wc->opcode = IBV_WC_RECV_RDMA_WITH_IMM;
+	if (frame->flags & (FRAME_IMMEDIATE | FRAME_INVALIDATE)) {
+		wc->wc_flags = frame->flags & FRAME_IMMEDIATE ? IBV_WC_WITH_IMM : IBV_WC_WITH_INV;
+		wc->imm_data = frame->immediate;
+	}
+	return wc;
+}
+
+void receiver_complete(struct qp *qp, bool solicited)
+{
+	qp->responder.receive = NULL;
+	cq_push(completion_queue(qp), solicited);
+}
+
+void receiver_fail(struct qp *qp, enum ibv_wc_status status)
+{
+	prepare(qp, status);
+	receiver_complete(qp, false);
+}
+
+void receiver_explain_fault(const struct qp *qp, const struct mapping *mapping)
+{
+	explain_qp(qp, LOG_LEVEL_WARN,
+		   "receive with wr_id %" PRIu64 " failed: its buffer of %u bytes at 0x%" PRIx64
+		   " %s",
+		   qp->responder.receive->wr_id, mapping->fault->length, mapping->fault->addr,
+		   qp->engine->fault);
+}
+
+void receiver_flush(struct qp *qp)
+{
+	while (qp->responder.receive || (qp->rq == &qp->own_rq && receiver_claim(qp, qp->rq)))
+		receiver_fail(qp, IBV_WC_WR_FLUSH_ERR);
+}
+
+/* A link delivers in bursts, far faster than a wire would. Without the wait, a program that keeps
+ * up with real hardware would lose messages here. */
+bool receiver_starved(struct qp *qp, struct peer *peer)
+{
+	if (peer && qp->rq->streak >= STREAK_TO_WAIT && peer_may_pause(peer))
+		return false;
+	qp->rq->streak = 0;
+	qp->counters.drops++;
+	explain_qp(qp, LOG_LEVEL_INFO, "dropped a message: no receive was posted");
+	return true;
+}

@@ -1,0 +1,119 @@
+#include "engine/route.h"
+
+#include "engine/peer.h"
+#include "engine/requester.h"
+#include "engine/unreliable.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+
+/* Beyond this many the table starts again, which also bounds how long a stale entry can last. */
+#define ROUTES_MAX 65536u
+
+static uint64_t route_key(const struct address *host, uint32_t qpn)
+{
+	return address_hash(host) << 24 | qpn;
+}
+
+void route_learn(struct peer *peer, uint32_t qpn)
+{
+	struct table *routes = &peer->engine->routes;
+	uint64_t key = route_key(&peer->host, qpn);
+
+	if (likely(table_get(routes, key) == peer))
+		return;
+	if (routes->count >= ROUTES_MAX)
+		table_clear(routes);
+	/* Without memory, the route is asked for again. */
+	(void)table_put(routes, key, peer);
+}
+
+void route_forget_peer(struct peer *peer)
+{
+	struct table *routes = &peer->engine->routes;
+
+	/* A removal may move a later entry into the slot, so each slot is tried until it stays. */
+	for (uint32_t i = 0; i < routes->capacity; i++) {
+		while (routes->slots[i].value == peer)
+			table_remove(routes, routes->slots[i].key);
+	}
+}
+
+void route_forget_all(struct engine *engine)
+{
+	table_clear(&engine->routes);
+}
+
+static void use_route(struct qp *qp, struct peer *peer, uint32_t dest_qpn)
+{
+	qp->route.error = 0;
+	if (qp->type == IBV_QPT_UD)
+		route_learn(peer, dest_qpn);
+	if (qp->peer != peer)
+		peer_bind(qp, peer);
+}
+
+static bool is_asking_for(const struct qp *qp, const struct address *host, uint32_t dest_qpn)
+{
+	return qp->route.pending && qp->route.asked.dest_qpn == dest_qpn &&
+	       address_equal(&qp->route.asked.host, host);
+}
+
+static int ask(struct qp *qp, const struct path *path, uint32_t dest_qpn)
+{
+	struct engine *engine = qp->engine;
+	struct peer *peer = NULL;
+	int err = -EHOSTUNREACH;
+
+	if (is_asking_for(qp, &path->host, dest_qpn))
+		return -EINPROGRESS;
+	qp->route.asked = (struct control_route){ .host = path->host, .dest_qpn = dest_qpn };
+	if (path->kind == TO_HOST)
+		err = engine->host->route(engine, qp->number, &path->host, dest_qpn, &peer);
+	else
+		(void)snprintf(engine->route_fault, sizeof(engine->route_fault),
+			       "the %s in its address vector is not that of any host",
+			       path->global ? "GID" : "LID");
+	qp->route.pending = err == -EINPROGRESS;
+	if (!err)
+		use_route(qp, peer, dest_qpn);
+	else if (!qp->route.pending)
+		qp->route.error = -err;
+	return err;
+}
+
+int route_find(struct qp *qp, const struct path *path, uint32_t dest_qpn)
+{
+	if (qp->type != IBV_QPT_UD)
+		return qp->peer ? 0 : ask(qp, path, dest_qpn);
+
+	struct peer *peer = table_get(&qp->engine->routes, route_key(&path->host, dest_qpn));
+
+	if (likely(peer && path->kind == TO_HOST && address_equal(&peer->host, &path->host))) {
+		if (qp->peer != peer)
+			peer_bind(qp, peer);
+		return 0;
+	}
+	peer_unbind(qp);
+	return ask(qp, path, dest_qpn);
+}
+
+void route_answered(struct qp *qp, const struct control_route *route, struct peer *peer, int error)
+{
+	if (!is_asking_for(qp, &route->host, route->dest_qpn))
+		return;
+	qp->route.pending = false;
+	/* The other end may have found us first. */
+	if (qp->peer || !qp_receives(qp))
+		return;
+	if (!error) {
+		use_route(qp, peer, route->dest_qpn);
+		qp_pursue(qp);
+		return;
+	}
+	qp->route.error = error;
+	if (qp_is_reliable(qp))
+		requester_route_failed(qp);
+	else
+		unreliable_route_failed(qp);
+}

@@ -1,0 +1,102 @@
+/* send_queue.h: a QP's work requests, from their post to the poll that frees their slots. */
+#ifndef ENGINE_SEND_QUEUE_H
+#define ENGINE_SEND_QUEUE_H
+
+#include "engine/keys.h"
+#include "engine/path.h"
+
+struct qp;
+
+/* Beside enum frame_op: requests that send nothing. */
+enum local_op {
+	LOCAL_BIND = FRAME_OP_COUNT,
+	LOCAL_INVALIDATE,
+};
+
+/* A slot holds this, the scatter list or inline bytes, and at its end a union request_extra. */
+struct request {
+	uint64_t wr_id;
+	uint64_t remote_address;
+	uint32_t length;
+	uint32_t psn;
+	uint32_t immediate;
+	uint32_t key;	 /* the remote key or Q_Key */
+	uint32_t target; /* a datagram's QP number, or an XRC request's SRQ number */
+	uint32_t packets;
+	uint8_t op;	    /* enum frame_op or enum local_op */
+	uint8_t flags;	    /* enum frame_flag */
+	uint8_t completion; /* enum ibv_wc_opcode */
+	uint8_t status;	    /* set if it failed here; reported once it is the oldest */
+	bool signaled;
+	bool fenced;
+	bool is_inline;
+	bool executed; /* of a local request */
+	struct ibv_sge sge[];
+};
+
+union request_extra {
+	uint8_t operands[FRAME_ATOMIC_LEN];
+	struct window_bind bind;
+	struct path path;
+};
+
+/* Indices run freely, and stay in the order in which they are listed. */
+struct send_queue {
+	uint32_t reclaimed; /* slots before this are free */
+	uint32_t head;	    /* the oldest request that has not completed */
+	uint32_t next;	    /* the one to send */
+	uint32_t started;   /* the first of which nothing has ever been sent */
+	uint32_t tail;
+	uint32_t next_offset; /* how much of `next` has been sent */
+	uint32_t next_psn;    /* for the next post */
+	uint32_t mask;
+	uint32_t stride;
+	struct queue_memory memory;
+};
+
+static inline struct request *send_queue_at(const struct send_queue *queue, uint32_t index)
+{
+	return (void *)((uint8_t *)queue->memory.bytes +
+			(size_t)(index & queue->mask) * queue->stride);
+}
+
+static inline union request_extra *request_extra(const struct send_queue *queue,
+						 const struct request *request)
+{
+	return (void *)((uint8_t *)request + queue->stride - sizeof(union request_extra));
+}
+
+static inline bool request_is_local(const struct request *request)
+{
+	return request->op >= LOCAL_BIND;
+}
+
+/* Whether it completes through a response of its own rather than an acknowledgement. */
+static inline bool op_has_response(uint8_t op)
+{
+	return op >= FRAME_READ && op <= FRAME_FETCH_ADD;
+}
+
+/* Runs without the engine's lock. Returns 0 or -ENOMEM. */
+int send_queue_init(struct send_queue *queue, struct domain *domain, const struct ibv_qp_cap *cap);
+
+/* Completes the oldest request; a failure is reported even if it was not signalled. */
+void send_queue_complete(struct qp *qp, enum ibv_wc_status status, uint32_t vendor_err);
+void send_queue_flush(struct qp *qp);
+
+struct mapping;
+
+/* Maps what a link should send next of the request `next`, at most limit bytes. On failure it
+ * explains, and sets the request's status. */
+bool send_queue_gather(struct qp *qp, struct request *request, uint32_t limit,
+		       struct mapping *mapping);
+/* Runs a bind or an invalidation. On failure it explains, and sets the request's status. */
+void send_queue_execute_local(struct qp *qp, struct request *request);
+/* The fields that every frame of a request has. */
+void send_queue_frame(const struct qp *qp, const struct request *request, struct frame *frame);
+/* Moves past the length bytes of `next` that a link has taken. */
+void send_queue_sent(struct qp *qp, const struct request *request, uint32_t length);
+COLD void send_queue_explain_fault(struct qp *qp, const struct request *request,
+				   const struct mapping *mapping);
+
+#endif
