@@ -72,19 +72,22 @@ int shm_end_open_loop(struct shm_end *end)
 	end->doorbell_feed = doorbells[1];
 	err = map_rings(end, memory, 0, 0);
 	close(memory);
-	if (err) {
-		close(doorbells[0]);
-		close(doorbells[1]);
-	}
+	if (err)
+		shm_end_close_doorbell(end);
 	return err;
+}
+
+void shm_end_close_doorbell(struct shm_end *end)
+{
+	if (end->doorbell_feed != end->doorbell)
+		close(end->doorbell_feed);
+	close(end->doorbell);
 }
 
 void shm_end_close(struct shm_end *end)
 {
 	munmap(end->mapping, MEMORY_LEN);
-	if (end->doorbell_feed != end->doorbell)
-		close(end->doorbell_feed);
-	close(end->doorbell);
+	shm_end_close_doorbell(end);
 }
 
 static bool take_request(_Atomic uint32_t *asleep)

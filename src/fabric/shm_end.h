@@ -24,6 +24,8 @@ int shm_end_open(struct shm_end *end, int memory, int doorbell, unsigned side);
 /* An end that reads what it writes. */
 int shm_end_open_loop(struct shm_end *end);
 void shm_end_close(struct shm_end *end);
+/* All that a forked child has to close: it does not inherit the mapping. */
+void shm_end_close_doorbell(struct shm_end *end);
 
 /* Call after a run of commits (wrote) or releases (released): wakes the other end if it asked. */
 void shm_end_signal(struct shm_end *end, bool wrote, bool released);

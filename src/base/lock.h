@@ -1,0 +1,68 @@
+/* lock.h: a mutex for a path that takes tens of nanoseconds. Zeroed, it is free.
+ *
+ * Unlike a pthread mutex it is released with a plain store, which does not wait for a ring's cache
+ * line to arrive, and it lets a thread that spins on it step aside for one that waits. */
+#ifndef BASE_LOCK_H
+#define BASE_LOCK_H
+
+#include "base/util.h"
+
+#include <stdatomic.h>
+#include <stdbool.h>
+
+struct lock {
+	_Atomic uint32_t held;
+	_Atomic uint32_t waiters;
+	_Atomic uint32_t sleepers;
+};
+
+/* ThreadSanitizer, in a program built with it, cannot see this lock unless told. */
+/* NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp): its names */
+extern void __tsan_acquire(void *address) __attribute__((weak));
+extern void __tsan_release(void *address) __attribute__((weak));
+/* NOLINTEND(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp) */
+
+/* Sleeps while *word is value, until woken or until the deadline on CLOCK_MONOTONIC. */
+void futex_wait(_Atomic uint32_t *word, uint32_t value, uint64_t deadline);
+void futex_wake(_Atomic uint32_t *word);
+
+/* Returns false at the deadline. */
+bool lock_acquire_by(struct lock *lock, uint64_t deadline);
+void lock_let_waiter_in(struct lock *lock);
+
+static inline bool lock_try(struct lock *lock)
+{
+	/* Pairs with lock_release's store. */
+	if (atomic_exchange_explicit(&lock->held, 1, memory_order_acquire))
+		return false;
+	if (unlikely(__tsan_acquire))
+		__tsan_acquire(lock);
+	return true;
+}
+
+static inline void lock_acquire(struct lock *lock)
+{
+	if (unlikely(!lock_try(lock)))
+		lock_acquire_by(lock, UINT64_MAX);
+}
+
+/* For a thread that takes the lock in a loop, and could keep the others out for ever. */
+static inline void lock_acquire_politely(struct lock *lock)
+{
+	if (unlikely(atomic_load_explicit(&lock->waiters, memory_order_relaxed)))
+		lock_let_waiter_in(lock);
+	lock_acquire(lock);
+}
+
+static inline void lock_release(struct lock *lock)
+{
+	if (unlikely(__tsan_release))
+		__tsan_release(lock);
+	atomic_store_explicit(&lock->held, 0, memory_order_release);
+	/* With no fence this can miss a thread that is just going to sleep, so sleeps are short. */
+	atomic_signal_fence(memory_order_seq_cst);
+	if (unlikely(atomic_load_explicit(&lock->sleepers, memory_order_relaxed)))
+		futex_wake(&lock->held);
+}
+
+#endif

@@ -1,0 +1,122 @@
+#include "client/host.h"
+
+#include "base/random.h"
+#include "client/events.h"
+#include "client/links.h"
+#include "client/mapped.h"
+#include "client/session.h"
+#include "engine/cq.h"
+
+#include <stdio.h>
+
+static struct client *client_of(struct engine *engine)
+{
+	return container_of(engine, struct client, engine);
+}
+
+static int route(struct engine *engine, uint32_t qpn, const struct address *host, uint32_t dest_qpn,
+		 struct peer **peer)
+{
+	struct client *client = client_of(engine);
+	bool to_self = address_equal(host, &engine->self) && table_get(&engine->qps, dest_qpn);
+	int err;
+
+	if (to_self && client->settings->mode != MODE_PROXY && !client->inherited) {
+		err = links_loop(client, peer);
+	} else {
+		struct control_message request = { .op = CONTROL_ROUTE,
+						   .serial = qpn,
+						   .route = { .host = *host,
+							      .dest_qpn = dest_qpn } };
+
+		err = session_notify(client, &request);
+		if (!err)
+			return -EINPROGRESS;
+	}
+	if (err)
+		(void)snprintf(engine->route_fault, sizeof(engine->route_fault), "%s",
+			       err == -ENOTCONN ? DAEMON_GONE : strerror(-err));
+	return err;
+}
+
+static bool send_to_group(struct engine *engine, const uint8_t gid[GID_LEN],
+			  const struct frame *frame, const struct iovec *iov, int count)
+{
+	uint8_t bytes[FRAME_HEADER_LEN + FRAME_WHOLE_MAX];
+	struct control_message message = { .op = CONTROL_GROUP_DATAGRAM,
+					   .data = bytes,
+					   .data_len = FRAME_HEADER_LEN + frame->length };
+
+	memcpy(message.group, gid, GID_LEN);
+	frame_encode(frame, bytes);
+	link_gather(bytes + FRAME_HEADER_LEN, iov, count, frame->length);
+	return session_try_send(client_of(engine), &message) != -EAGAIN;
+}
+
+static void cq_event(struct engine *engine, struct cq *cq)
+{
+	struct ibv_comp_channel *channel = cq->verbs->channel;
+
+	/* The program is about to wake, and needs the core more than a spinning thread does. */
+	lease_note_call(&client_of(engine)->lease);
+	if (channel)
+		event_queue_push(&channel_of(channel)->events, cq->verbs,
+				 &(struct ibv_async_event){ .element.cq = cq->verbs });
+}
+
+static void async_event(struct engine *engine, struct ibv_context *context,
+			const struct ibv_async_event *event)
+{
+	(void)engine;
+	event_queue_push(&context_of(context)->events, event->element.qp, event);
+}
+
+static uint64_t timestamp(struct engine *engine)
+{
+	(void)engine;
+	return clock_now();
+}
+
+static uint32_t random_word(struct engine *engine)
+{
+	struct client *client = client_of(engine);
+
+	if (!client->random_left) {
+		client->random_left = ARRAY_LEN(client->random);
+		/* Where a sandbox forbids getrandom, keys are still distinct, but can be guessed.
+		 */
+		if (random_fill(client->random, sizeof(client->random))) {
+			for (size_t i = 0; i < ARRAY_LEN(client->random); i++)
+				client->random[i] += (uint32_t)(clock_now() + i) * 0x9e3779b9u;
+		}
+	}
+	return client->random[--client->random_left];
+}
+
+static void report(struct engine *engine, enum log_level level, const char *text)
+{
+	if (log_enabled(LOG_LEVEL_DEBUG) || log_limit_allows(&client_of(engine)->log_limit))
+		log_line(level, "%s", text);
+}
+
+void host_start_engine(struct client *client)
+{
+	static const struct engine_host host = {
+		.route = route,
+		.send_to_group = send_to_group,
+		.cq_event = cq_event,
+		.async_event = async_event,
+		.copy_checked = mapped_copy,
+		.writable = mapped_word_is_writable,
+		.timestamp = timestamp,
+		.random = random_word,
+		.report = report,
+	};
+	struct engine *engine = &client->engine;
+
+	engine_init(engine, &host);
+	engine->self = client->welcome.host;
+	engine->link_layer = client->welcome.link_layer;
+	engine->stall_timeout = client->settings->stall_timeout_ms * MILLISECOND;
+	engine->log_level = client->settings->log_level;
+}

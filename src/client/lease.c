@@ -1,0 +1,87 @@
+#include "client/lease.h"
+
+#include "base/util.h"
+
+#include <sched.h>
+
+#define POLLS_TO_EARN 16u
+#define POLLS_TO_KEEP 2u
+/* With no more than this in a period, the program is not what is moving the traffic. */
+#define FEW_FRUITFUL_POLLS 4u
+#define STRIKES_TO_BAN 3u
+#define FIRST_BAN (4 * MILLISECOND)
+#define LONGEST_BAN (512 * MILLISECOND)
+#define PERIODS_TO_PARDON 32u
+
+/* Alone on a core, a yield only adds to the latency of whatever arrives during it. */
+#define IDLE_TO_YIELD_ALONE 256u
+#define IDLE_TO_YIELD_CROWDED 4u
+#define COSTLY_POLL_WEIGHT 4u
+/* A yield that comes back within these nanoseconds has run nobody else. */
+#define SHORTEST_SWITCH UINT64_C(1200)
+#define YIELDS_TO_FEEL_ALONE 16u
+
+static void start_period(struct lease *lease, uint64_t now)
+{
+	lease->period_start = now;
+	lease->polls = 0;
+	lease->fruitful_polls = 0;
+}
+
+static void ban(struct lease *lease, uint64_t now)
+{
+	lease->ban = min_u64(max_u64(2 * lease->ban, FIRST_BAN), LONGEST_BAN);
+	lease->banned_until = now + lease->ban;
+	lease->strikes = 0;
+	lease->good_periods = 0;
+	lease->held = false;
+}
+
+void lease_review(struct lease *lease, uint64_t now, bool left_work)
+{
+	bool period_over = now - lease->period_start >= LEASE_PERIOD * 3 / 4;
+
+	if (!lease->held) {
+		lease->held = lease->polls >= POLLS_TO_EARN && now >= lease->banned_until;
+		if (lease->held || period_over)
+			start_period(lease, now);
+		return;
+	}
+	if (!period_over)
+		return;
+	lease->held = lease->polls >= POLLS_TO_KEEP;
+	if (left_work && lease->fruitful_polls <= FEW_FRUITFUL_POLLS) {
+		if (++lease->strikes >= STRIKES_TO_BAN)
+			ban(lease, now);
+	} else if (!left_work || lease->fruitful_polls > POLLS_TO_EARN) {
+		lease->strikes -= lease->strikes && lease->good_periods % 2;
+		if (++lease->good_periods >= PERIODS_TO_PARDON)
+			lease->ban = 0;
+	}
+	start_period(lease, now);
+}
+
+bool idler_should_yield(struct idler *idler, bool costly)
+{
+	uint32_t interval = idler->rivals ? IDLE_TO_YIELD_CROWDED : IDLE_TO_YIELD_ALONE;
+	uint32_t before = idler->idle;
+
+	idler->idle += costly ? COSTLY_POLL_WEIGHT : 1;
+	return (before ^ idler->idle) >= interval;
+}
+
+uint64_t idler_yield(void)
+{
+	uint64_t start = clock_now();
+
+	sched_yield();
+	return clock_now() - start;
+}
+
+void idler_yielded(struct idler *idler, uint64_t duration)
+{
+	if (duration >= SHORTEST_SWITCH)
+		idler->rivals = YIELDS_TO_FEEL_ALONE;
+	else if (idler->rivals)
+		idler->rivals--;
+}

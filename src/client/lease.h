@@ -1,0 +1,60 @@
+/* lease.h: who keeps the links moving: the program, by polling, or the thread.
+ *
+ * A program that polls steadily is given a lease. While it holds, peers ring no doorbell, and the
+ * thread only looks in once a millisecond. It ends when the polling stops, when the program says
+ * that it will sleep, or when the thread keeps finding work that the program left: one that polls a
+ * little and then spins on memory is better served by doorbells. */
+#ifndef CLIENT_LEASE_H
+#define CLIENT_LEASE_H
+
+#include "base/clock.h"
+
+#include <stdbool.h>
+
+#define LEASE_PERIOD MILLISECOND
+#define POSTS_SENT_AT_ONCE 2u
+
+/* Says when a loop that finds nothing should let others have the core. */
+struct idler {
+	uint32_t idle;	 /* weighted count of empty polls in a row */
+	uint32_t rivals; /* above 0 while yields have been finding someone to run */
+};
+
+struct lease {
+	bool held;
+	bool called; /* the program has used the device since the thread last asked */
+	uint32_t polls;
+	uint32_t fruitful_polls;
+	uint32_t posts_since_poll;
+	struct idler idler; /* of the program's polls */
+
+	uint64_t period_start;
+	uint32_t strikes;
+	uint32_t good_periods;
+	uint64_t ban;
+	uint64_t banned_until;
+};
+
+/* The thread's decision. left_work says that it has just found work that the program had left. */
+void lease_review(struct lease *lease, uint64_t now, bool left_work);
+
+static inline void lease_note_call(struct lease *lease)
+{
+	lease->called = true;
+}
+
+/* Returns whether the post may wait for the program's next call. The first few never do. */
+static inline bool lease_note_post(struct lease *lease)
+{
+	lease->called = true;
+	lease->idler.idle = 0;
+	return ++lease->posts_since_poll > POSTS_SENT_AT_ONCE && lease->held;
+}
+
+/* After an empty poll; costly says that it made a system call. Returns whether to yield now. */
+bool idler_should_yield(struct idler *idler, bool costly);
+/* Needs no lock. Returns how long others had the core. */
+uint64_t idler_yield(void);
+void idler_yielded(struct idler *idler, uint64_t duration);
+
+#endif

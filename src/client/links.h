@@ -1,0 +1,49 @@
+/* links.h: the links of a process: opening, polling, arming and closing them. */
+#ifndef CLIENT_LINKS_H
+#define CLIENT_LINKS_H
+
+#include "client/client.h"
+#include "engine/peer.h"
+
+struct client_link {
+	struct list node;
+	struct fabric_link *fabric;
+	bool ready; /* its descriptor was, when last asked */
+	struct peer peer;
+	uint64_t id; /* the daemon's; the loop has none */
+	uint64_t peer_session;
+	uint32_t events;	  /* that link_events waits for */
+};
+
+/* Returns 0 or -errno. */
+int links_init(struct client *client);
+void links_finish(struct client *client);
+/* In a forked child. */
+void links_abandon(struct client *client);
+
+/* Opens the link of a CONTROL_LINK_UP, taking the descriptors that it needs. 0 or -errno. */
+int links_open(struct client *client, struct control_packet *packet);
+/* The link to this process itself, made on first use. Returns 0 or -errno. */
+int links_loop(struct client *client, struct peer **peer);
+/* The other end has closed it: takes in what it still holds, and closes ours. */
+void links_closed(struct client *client, uint64_t id);
+
+/* Receives a bounded amount from each link, and lets those with room send again. Returns whether
+ * anything moved. Follow it with engine_transmit. */
+bool links_poll(struct client *client);
+/* Takes in what has already arrived, as a NIC would have by now. */
+void links_catch_up(struct client *client);
+/* Handles the descriptors that are ready: doorbells, hang-ups, sockets. */
+void links_check_descriptors(struct client *client);
+/* Whether a link is holding back bytes that the kernel would take. */
+bool links_deferring(const struct client *client);
+
+/* Makes link_events ready when there is work. Call links_poll once more before sleeping. */
+void links_arm(struct client *client);
+void links_disarm(struct client *client);
+/* Frees idle rings and gives up stuck connections, when that is due. Returns when it next is. */
+uint64_t links_tend(struct client *client, uint64_t now);
+/* Sends what is owed, and waits until the deadline at most for it to be safe. */
+void links_linger(struct client *client, uint64_t deadline);
+
+#endif

@@ -1,0 +1,117 @@
+#include "client/mapped.h"
+
+#include "base/util.h"
+
+#include <errno.h>
+#include <linux/futex.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/syscall.h>
+#include <sys/uio.h>
+#include <unistd.h>
+
+/* From Linux 5.14; older headers lack them. */
+#ifndef MADV_POPULATE_READ
+#define MADV_POPULATE_READ 22
+#define MADV_POPULATE_WRITE 23
+#endif
+
+/* Up to here, touching the pages costs less than reading the list of mappings. */
+#define POPULATE_MAX (256 * KIB)
+
+struct pages {
+	char *start;
+	size_t len;
+};
+
+static struct pages pages_of(const void *start, size_t len)
+{
+	size_t into_page = (uintptr_t)start % (size_t)sysconf(_SC_PAGESIZE);
+
+	return (struct pages){ .start = (char *)start - into_page, .len = len + into_page };
+}
+
+static bool populate(struct pages pages, bool writable)
+{
+	return !madvise(pages.start, pages.len,
+			writable ? MADV_POPULATE_WRITE : MADV_POPULATE_READ);
+}
+
+static bool listed_with_access(FILE *maps, struct pages pages, bool writable)
+{
+	uintptr_t covered = (uintptr_t)pages.start;
+	uintptr_t end = covered + pages.len;
+	char *line = NULL;
+	size_t size = 0;
+
+	/* Each line starts "FROM-TO rwxp", in rising order. */
+	while (covered < end && getline(&line, &size, maps) > 0) {
+		char *rest;
+		uintptr_t from = strtoull(line, &rest, 16);
+		uintptr_t to = strtoull(rest + 1, &rest, 16);
+
+		if (to <= covered)
+			continue;
+		if (from > covered || rest[1] != 'r' || (writable && rest[2] != 'w'))
+			break;
+		covered = to;
+	}
+	free(line);
+	return covered >= end;
+}
+
+static bool is_listed(struct pages pages, bool writable)
+{
+	FILE *maps = fopen("/proc/self/maps", "re");
+
+	/* Without /proc, holes can still be found, though protections cannot. */
+	if (!maps)
+		return !msync(pages.start, pages.len, MS_ASYNC) || errno != ENOMEM;
+
+	bool listed = listed_with_access(maps, pages, writable);
+
+	(void)fclose(maps);
+	return listed;
+}
+
+bool mapped_range(const void *start, size_t len, bool writable)
+{
+	struct pages pages = pages_of(start, len);
+
+	return (len <= POPULATE_MAX && populate(pages, writable)) || is_listed(pages, writable);
+}
+
+bool mapped_populate(void *start, size_t len, bool writable)
+{
+	struct pages pages = pages_of(start, len);
+
+	return populate(pages, writable) || is_listed(pages, writable);
+}
+
+bool mapped_copy(void *to, const void *from, size_t len)
+{
+	struct iovec destination = { .iov_base = to, .iov_len = len };
+	struct iovec source = { .iov_base = (void *)from, .iov_len = len };
+	ssize_t copied = process_vm_readv(getpid(), &destination, 1, &source, 1, 0);
+
+	if (copied >= 0 || errno == EFAULT)
+		return copied == (ssize_t)len;
+	/* A sandbox forbids the call. Checking first is slower, and an unmap can come between. */
+	if (!mapped_populate(to, len, true) || !mapped_populate((void *)from, len, false))
+		return false;
+	memcpy(to, from, len);
+	return true;
+}
+
+bool mapped_word_is_writable(void *word)
+{
+	uint32_t nobody = 0;
+	char *aligned = (char *)word - (uintptr_t)word % sizeof(uint32_t);
+
+	/* Has the kernel add 0 to the word, atomically. The comparison is false for nearly every
+	 * value, and a futex must put up with a spurious wake-up anyway. */
+	return syscall(SYS_futex, &nobody, FUTEX_WAKE_OP_PRIVATE, 0, NULL, aligned,
+		       FUTEX_OP(FUTEX_OP_ADD, 0, FUTEX_OP_CMP_EQ, 0x7a5)) >= 0;
+}
