@@ -1,0 +1,66 @@
+/* Address handles, also from a received datagram. */
+#include "ibverbs/objects.h"
+
+#include <stdlib.h>
+
+EXPORT struct ibv_ah *ibv_create_ah(struct ibv_pd *pd, struct ibv_ah_attr *attr)
+{
+	struct ah_handle *handle = calloc(1, sizeof(*handle));
+
+	if (!handle)
+		return NULL;
+
+	const char *problem =
+		path_resolve(&client_of(pd->context)->engine, attr, &handle->address.path);
+	int err = -EINVAL;
+
+	handle->address.verbs = (struct ibv_ah){ .context = pd->context, .pd = pd };
+	if (problem)
+		log_info("an address handle is refused: %s", problem);
+	else
+		err = object_add_user(pd->context, &handle->object, OBJECT_AH,
+				      &domain_of(pd)->users);
+	if (!err)
+		return &handle->address.verbs;
+	free(handle);
+	return no_handle(err);
+}
+
+EXPORT int ibv_destroy_ah(struct ibv_ah *ah)
+{
+	struct ah_handle *handle = container_of(ah, struct ah_handle, address.verbs);
+	struct client *client = client_of(ah->context);
+
+	client_enter(client);
+	domain_of(ah->pd)->users--;
+	object_remove(ah->context, &handle->object);
+	client_leave(client);
+	free(handle);
+	return 0;
+}
+
+EXPORT int ibv_init_ah_from_wc(struct ibv_context *context, uint8_t port_num, struct ibv_wc *wc,
+			       struct ibv_grh *grh, struct ibv_ah_attr *attr)
+{
+	*attr = (struct ibv_ah_attr){ .dlid = wc->slid,
+				      .sl = wc->sl,
+				      .src_path_bits = wc->dlid_path_bits,
+				      .is_global = !!(wc->wc_flags & IBV_WC_GRH),
+				      .port_num = port_num };
+
+	int err = port_num == DEVICE_PORT ? 0 : -EINVAL;
+
+	if (!err && attr->is_global)
+		err = path_read_grh(&client_of(context)->engine, grh, &attr->grh);
+	return verb_status(err) ? -1 : 0;
+}
+
+EXPORT struct ibv_ah *ibv_create_ah_from_wc(struct ibv_pd *pd, struct ibv_wc *wc,
+					    struct ibv_grh *grh, uint8_t port_num)
+{
+	struct ibv_ah_attr attr;
+
+	if (ibv_init_ah_from_wc(pd->context, port_num, wc, grh, &attr))
+		return NULL;
+	return ibv_create_ah(pd, &attr);
+}

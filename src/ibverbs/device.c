@@ -1,0 +1,200 @@
+/* The device list, contexts and asynchronous events. */
+#include "ibverbs/objects.h"
+
+#include "wire/identity.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+
+static struct {
+	struct ibv_device verbs;
+	/* Vendor libraries look here, where their own devices have more, to see if it is theirs. */
+	uint8_t zeros[64];
+} device;
+
+static void describe_device(void)
+{
+	const char *name = client_settings()->device_name;
+	struct ibv_device *verbs = &device.verbs;
+
+	verbs->node_type = IBV_NODE_CA;
+	verbs->transport_type = IBV_TRANSPORT_IB;
+	(void)snprintf(verbs->name, sizeof(verbs->name), "%s", name);
+	(void)snprintf(verbs->dev_name, sizeof(verbs->dev_name), DEVICE_NODE_NAME);
+	(void)snprintf(verbs->dev_path, sizeof(verbs->dev_path),
+		       DEVICE_CLASS_PATH "_verbs/" DEVICE_NODE_NAME);
+	(void)snprintf(verbs->ibdev_path, sizeof(verbs->ibdev_path), DEVICE_CLASS_PATH "/%s", name);
+}
+
+EXPORT struct ibv_device **ibv_get_device_list(int *num_devices)
+{
+	static pthread_once_t described = PTHREAD_ONCE_INIT;
+
+	if (num_devices)
+		*num_devices = 0;
+	if (!client_settings())
+		return NULL;
+	pthread_once(&described, describe_device);
+
+	/* NOLINTNEXTLINE(bugprone-sizeof-expression): it is an array of pointers */
+	struct ibv_device **list = calloc(2, sizeof(*list));
+
+	if (!list)
+		return NULL;
+	list[0] = &device.verbs;
+	if (num_devices)
+		*num_devices = 1;
+	return list;
+}
+
+EXPORT void ibv_free_device_list(struct ibv_device **list)
+{
+	free(list);
+}
+
+EXPORT const char *ibv_get_device_name(struct ibv_device *verbs)
+{
+	return verbs->name;
+}
+
+/* The index is the kernel's, which does not know this device. */
+EXPORT int ibv_get_device_index(struct ibv_device *verbs)
+{
+	(void)verbs;
+	return -1;
+}
+
+EXPORT __be64 ibv_get_device_guid(struct ibv_device *verbs)
+{
+	struct client *client;
+
+	(void)verbs;
+	if (verb_status(client_acquire(&client)))
+		return 0;
+
+	uint64_t guid = address_guid(&client->welcome.host);
+
+	client_release(client);
+	return htobe64(guid);
+}
+
+static void fill_context(struct context *context)
+{
+	struct verbs_context *verbs = &context->verbs;
+
+	list_init(&context->objects);
+	verbs->sz = sizeof(*verbs);
+	verbs->context.device = &device.verbs;
+	verbs->context.cmd_fd = -1;
+	verbs->context.async_fd = context->events.beacon.fd;
+	verbs->context.num_comp_vectors = DEVICE_COMPLETION_VECTORS;
+	verbs->context.abi_compat = __VERBS_ABI_IS_EXTENDED;
+	pthread_mutex_init(&verbs->context.mutex, NULL);
+	query_install(verbs);
+	domains_install(verbs);
+	memory_install(verbs);
+	cq_install(verbs);
+	srq_install(verbs);
+	qp_install(verbs);
+	post_install(verbs);
+}
+
+EXPORT struct ibv_context *ibv_open_device(struct ibv_device *verbs)
+{
+	if (verbs != &device.verbs)
+		return no_handle(-ENODEV);
+
+	struct context *context = calloc(1, sizeof(*context));
+
+	if (!context)
+		return NULL;
+
+	int err = client_acquire(&context->client);
+
+	if (err)
+		goto free_context;
+	err = event_queue_open(&context->events, context->client);
+	if (err)
+		goto release_client;
+	fill_context(context);
+	return &context->verbs.context;
+
+release_client:
+	client_release(context->client);
+free_context:
+	free(context);
+	return no_handle(err);
+}
+
+EXPORT int ibv_close_device(struct ibv_context *verbs)
+{
+	struct context *context = context_of(verbs);
+
+	objects_destroy_all(context);
+	event_queue_close(&context->events);
+	client_release(context->client);
+	pthread_mutex_destroy(&verbs->mutex);
+	free(context);
+	return 0;
+}
+
+/* The counters of the object that an event names. */
+struct subject {
+	struct object *object;
+	pthread_mutex_t *mutex;
+	pthread_cond_t *cond;
+	uint32_t *acknowledged;
+};
+
+static struct subject subject_of(const struct ibv_async_event *event)
+{
+	struct ibv_cq *cq = event->element.cq;
+	struct ibv_srq *srq = event->element.srq;
+	struct ibv_qp *qp = event->element.qp;
+
+	switch (event->event_type) {
+	case IBV_EVENT_CQ_ERR:
+		return (struct subject){ &cq_handle_of(cq)->object, &cq->mutex, &cq->cond,
+					 &cq->async_events_completed };
+	case IBV_EVENT_SRQ_LIMIT_REACHED:
+		return (struct subject){ &srq_handle_of(srq)->object, &srq->mutex, &srq->cond,
+					 &srq->events_completed };
+	case IBV_EVENT_QP_FATAL:
+	case IBV_EVENT_QP_REQ_ERR:
+	case IBV_EVENT_QP_ACCESS_ERR:
+	case IBV_EVENT_COMM_EST:
+	case IBV_EVENT_SQ_DRAINED:
+	case IBV_EVENT_QP_LAST_WQE_REACHED:
+		return (struct subject){ &qp_handle_of(qp)->object, &qp->mutex, &qp->cond,
+					 &qp->events_completed };
+	default:
+		return (struct subject){ 0 };
+	}
+}
+
+EXPORT int ibv_get_async_event(struct ibv_context *verbs, struct ibv_async_event *event)
+{
+	struct context *context = context_of(verbs);
+
+	client_enter(context->client);
+
+	int err = event_queue_take(&context->events, event);
+	struct object *object = err ? NULL : subject_of(event).object;
+
+	if (object)
+		object->events_taken++;
+	client_leave(context->client);
+	return verb_status(err) ? -1 : 0;
+}
+
+EXPORT void ibv_ack_async_event(struct ibv_async_event *event)
+{
+	struct subject subject = subject_of(event);
+
+	if (!subject.object)
+		return;
+	pthread_mutex_lock(subject.mutex);
+	++*subject.acknowledged;
+	pthread_cond_signal(subject.cond);
+	pthread_mutex_unlock(subject.mutex);
+}

@@ -1,0 +1,290 @@
+/* Memory regions and windows. */
+#include "ibverbs/objects.h"
+
+#include "client/links.h"
+#include "client/mapped.h"
+
+#include <stdlib.h>
+
+#undef ibv_reg_mr
+#undef ibv_reg_mr_iova
+
+#define ACCESS_KNOWN                                                                               \
+	(IBV_ACCESS_LOCAL_WRITE | ACCESS_REMOTE | IBV_ACCESS_MW_BIND | IBV_ACCESS_ZERO_BASED |     \
+	 IBV_ACCESS_ON_DEMAND | IBV_ACCESS_HUGETLB)
+
+static struct mr_handle *mr_handle_of(struct ibv_mr *mr)
+{
+	return container_of(mr, struct mr_handle, verbs);
+}
+
+/* Checks a registration, and describes it in *grant. */
+static int describe_region(struct ibv_pd *pd, void *addr, size_t length, uint64_t iova,
+			   unsigned access, struct grant *grant)
+{
+	access &= ~(unsigned)IBV_ACCESS_OPTIONAL_RANGE;
+
+	bool on_demand = access & IBV_ACCESS_ON_DEMAND;
+	bool writable = access & IBV_ACCESS_LOCAL_WRITE;
+
+	if (access & ~(unsigned)ACCESS_KNOWN || !length ||
+	    length - 1 > UINTPTR_MAX - (uintptr_t)addr ||
+	    (access & (IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_ATOMIC) && !writable))
+		return -EINVAL;
+	if (!on_demand && !mapped_range(addr, length, writable))
+		return -EFAULT;
+	*grant = (struct grant){ .access = access | ACCESS_LOCAL_READ,
+				 .protection = domain_of(pd)->protection,
+				 .start = access & IBV_ACCESS_ZERO_BASED ? 0 : iova,
+				 .length = length,
+				 .memory = (uintptr_t)addr };
+	return 0;
+}
+
+static int add_grant(struct ibv_pd *pd, struct object *object, enum object_kind kind,
+		     struct grant *grant)
+{
+	struct client *client = client_of(pd->context);
+
+	client_enter(client);
+
+	int err = object_add(pd->context, object, kind);
+
+	if (!err) {
+		err = keys_add(&client->engine, grant);
+		if (err)
+			object_remove(pd->context, object);
+		else
+			domain_of(pd)->users++;
+	}
+	client_leave(client);
+	return err;
+}
+
+/* Once this returns, nothing touches the memory: every copy checks its key under the lock. */
+static int remove_grant(struct ibv_pd *pd, struct object *object, struct grant *grant)
+{
+	struct client *client = client_of(pd->context);
+
+	client_enter(client);
+	if (grant->access & ACCESS_REMOTE)
+		links_catch_up(client);
+
+	int err = keys_remove(&client->engine, grant);
+
+	if (!err) {
+		object_remove(pd->context, object);
+		domain_of(pd)->users--;
+	}
+	client_leave(client);
+	return err;
+}
+
+static void publish_region(struct mr_handle *handle, struct ibv_pd *pd, void *addr)
+{
+	handle->verbs = (struct ibv_mr){ .context = pd->context,
+					 .pd = pd,
+					 .addr = addr,
+					 .length = handle->grant.length,
+					 .handle = handle->grant.key >> KEY_TAG_BITS,
+					 .lkey = handle->grant.key,
+					 .rkey = handle->grant.key };
+}
+
+EXPORT struct ibv_mr *ibv_reg_mr_iova2(struct ibv_pd *pd, void *addr, size_t length, uint64_t iova,
+				       unsigned int access)
+{
+	struct mr_handle *handle = calloc(1, sizeof(*handle));
+
+	if (!handle)
+		return NULL;
+
+	int err = describe_region(pd, addr, length, iova, access, &handle->grant);
+
+	if (!err)
+		err = add_grant(pd, &handle->object, OBJECT_REGION, &handle->grant);
+	if (err) {
+		free(handle);
+		return no_handle(err);
+	}
+	publish_region(handle, pd, addr);
+	return &handle->verbs;
+}
+
+EXPORT struct ibv_mr *ibv_reg_mr_iova(struct ibv_pd *pd, void *addr, size_t length, uint64_t iova,
+				      int access)
+{
+	return ibv_reg_mr_iova2(pd, addr, length, iova, (unsigned)access);
+}
+
+EXPORT struct ibv_mr *ibv_reg_mr(struct ibv_pd *pd, void *addr, size_t length, int access)
+{
+	return ibv_reg_mr_iova2(pd, addr, length, (uintptr_t)addr, (unsigned)access);
+}
+
+EXPORT int ibv_dereg_mr(struct ibv_mr *mr)
+{
+	struct mr_handle *handle = mr_handle_of(mr);
+	int err = remove_grant(mr->pd, &handle->object, &handle->grant);
+
+	if (!err)
+		free(handle);
+	return verb_status(err);
+}
+
+/* The region keeps its keys. */
+static int replace_region(struct mr_handle *handle, struct ibv_pd *pd, void *addr,
+			  struct grant *grant)
+{
+	struct client *client = client_of(pd->context);
+
+	client_enter(client);
+	links_catch_up(client);
+
+	bool busy = handle->grant.windows;
+
+	if (!busy) {
+		domain_of(handle->verbs.pd)->users--;
+		domain_of(pd)->users++;
+		grant->key = handle->grant.key;
+		handle->grant = *grant;
+		publish_region(handle, pd, addr);
+	}
+	client_leave(client);
+	return busy ? -EBUSY : 0;
+}
+
+/* Every failure leaves the region as it was, which is what IBV_REREG_MR_ERR_INPUT says. */
+EXPORT int ibv_rereg_mr(struct ibv_mr *mr, int flags, struct ibv_pd *pd, void *addr, size_t length,
+			int access)
+{
+	struct mr_handle *handle = mr_handle_of(mr);
+	uint64_t iova = (uintptr_t)addr;
+	struct grant grant;
+	int err = -EINVAL;
+
+	if (!(flags & IBV_REREG_MR_CHANGE_PD))
+		pd = mr->pd;
+	if (!(flags & IBV_REREG_MR_CHANGE_TRANSLATION)) {
+		addr = mr->addr;
+		length = mr->length;
+		iova = handle->grant.start;
+	}
+
+	bool changes_access = flags & IBV_REREG_MR_CHANGE_ACCESS;
+	unsigned kept_access = handle->grant.access & ~ACCESS_LOCAL_READ;
+
+	if (flags && !(flags & ~IBV_REREG_MR_FLAGS_SUPPORTED) && (changes_access || !access) &&
+	    pd && pd->context == mr->context)
+		err = describe_region(pd, addr, length, iova,
+				      changes_access ? (unsigned)access : kept_access, &grant);
+	if (!err)
+		err = replace_region(handle, pd, addr, &grant);
+	return verb_status(err) ? IBV_REREG_MR_ERR_INPUT : 0;
+}
+
+static int prefetch(struct ibv_pd *pd, enum ibv_advise_mr_advice advice,
+		    const struct ibv_sge *range)
+{
+	struct client *client = client_of(pd->context);
+	struct accessor who = { .engine = &client->engine,
+				.protection = domain_of(pd)->protection };
+	bool writes = advice == IBV_ADVISE_MR_ADVICE_PREFETCH_WRITE;
+
+	client_enter(client);
+
+	const struct grant *grant = keys_check(&who, range, ACCESS_LOCAL_READ);
+	uint32_t access = grant ? grant->access : 0;
+	void *bytes = grant ? grant_bytes(grant, range->addr) : NULL;
+
+	client_leave(client);
+	if (!grant)
+		return -EFAULT;
+	if (!(access & IBV_ACCESS_ON_DEMAND))
+		return -EINVAL;
+	if (writes && !(access & IBV_ACCESS_LOCAL_WRITE))
+		return -EPERM;
+	/* There is no table of ours to fill with the pages that are present already. */
+	if (advice == IBV_ADVISE_MR_ADVICE_PREFETCH_NO_FAULT)
+		return 0;
+	return mapped_populate(bytes, range->length, writes) ? 0 : -EFAULT;
+}
+
+static int advise_mr(struct ibv_pd *pd, enum ibv_advise_mr_advice advice, uint32_t flags,
+		     struct ibv_sge *sg_list, uint32_t num_sges)
+{
+	int err = 0;
+
+	if (advice > IBV_ADVISE_MR_ADVICE_PREFETCH_NO_FAULT)
+		return verb_status(-EOPNOTSUPP);
+	if (flags & ~(uint32_t)IBV_ADVISE_MR_FLAG_FLUSH)
+		return verb_status(-EINVAL);
+	for (uint32_t i = 0; i < num_sges && !err; i++)
+		err = prefetch(pd, advice, &sg_list[i]);
+	return verb_status(err);
+}
+
+static struct ibv_mw *alloc_mw(struct ibv_pd *pd, enum ibv_mw_type type)
+{
+	if (type != IBV_MW_TYPE_1 && type != IBV_MW_TYPE_2)
+		return no_handle(-EINVAL);
+
+	struct mw_handle *handle = calloc(1, sizeof(*handle));
+
+	if (!handle)
+		return NULL;
+	handle->grant.kind = type == IBV_MW_TYPE_1 ? GRANT_WINDOW_1 : GRANT_WINDOW_2;
+	handle->grant.protection = domain_of(pd)->protection;
+
+	int err = add_grant(pd, &handle->object, OBJECT_WINDOW, &handle->grant);
+
+	if (err) {
+		free(handle);
+		return no_handle(err);
+	}
+	handle->verbs = (struct ibv_mw){ .context = pd->context,
+					 .pd = pd,
+					 .rkey = handle->grant.key,
+					 .handle = handle->grant.key >> KEY_TAG_BITS,
+					 .type = type };
+	return &handle->verbs;
+}
+
+static int dealloc_mw(struct ibv_mw *mw)
+{
+	struct mw_handle *handle = container_of(mw, struct mw_handle, verbs);
+
+	remove_grant(mw->pd, &handle->object, &handle->grant);
+	free(handle);
+	return 0;
+}
+
+static int bind_mw(struct ibv_qp *qp, struct ibv_mw *mw, struct ibv_mw_bind *bind)
+{
+	struct ibv_send_wr wr = {
+		.wr_id = bind->wr_id,
+		.opcode = IBV_WR_BIND_MW,
+		.send_flags = bind->send_flags,
+		.bind_mw = { .mw = mw,
+			     .rkey = ibv_inc_rkey(mw->rkey),
+			     .bind_info = bind->bind_info },
+	};
+	struct ibv_send_wr *bad;
+
+	if (bind->bind_info.mw_access_flags & IBV_ACCESS_ZERO_BASED)
+		return verb_status(-EINVAL);
+
+	int status = ibv_post_send(qp, &wr, &bad);
+
+	if (!status)
+		mw->rkey = wr.bind_mw.rkey;
+	return status;
+}
+
+void memory_install(struct verbs_context *verbs)
+{
+	verbs->advise_mr = advise_mr;
+	verbs->context.ops.alloc_mw = alloc_mw;
+	verbs->context.ops.dealloc_mw = dealloc_mw;
+	verbs->context.ops.bind_mw = bind_mw;
+}

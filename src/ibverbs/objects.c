@@ -1,0 +1,97 @@
+#include "ibverbs/objects.h"
+
+#include <assert.h>
+
+static_assert(OBJECT_KIND_COUNT <= CONTEXT_OBJECT_KINDS, "a context counts each kind");
+
+int object_add(struct ibv_context *context, struct object *object, enum object_kind kind)
+{
+	struct context *owner = context_of(context);
+
+	if (owner->object_counts[kind] >= DEVICE_MAX_OBJECTS)
+		return -ENOMEM;
+	owner->object_counts[kind]++;
+	object->kind = kind;
+	list_append(&owner->objects, &object->node);
+	return 0;
+}
+
+void object_remove(struct ibv_context *context, struct object *object)
+{
+	context_of(context)->object_counts[object->kind]--;
+	list_remove(&object->node);
+}
+
+int object_add_user(struct ibv_context *context, struct object *object, enum object_kind kind,
+		    uint32_t *users)
+{
+	client_enter(client_of(context));
+
+	int err = object_add(context, object, kind);
+
+	if (!err && users)
+		++*users;
+	client_leave(client_of(context));
+	return err;
+}
+
+void object_await_acks(struct ibv_context *context, pthread_mutex_t *mutex, pthread_cond_t *cond,
+		       const uint32_t *acknowledged, uint32_t taken)
+{
+	if (context_of(context)->closing || client_of(context)->inherited)
+		return;
+	pthread_mutex_lock(mutex);
+	while ((int32_t)(taken - *acknowledged) > 0)
+		pthread_cond_wait(cond, mutex);
+	pthread_mutex_unlock(mutex);
+}
+
+#define HANDLE(type, object) container_of(object, struct type, object)
+
+static void destroy(struct object *object)
+{
+	switch (object->kind) {
+	case OBJECT_QP:
+		ibv_destroy_qp(&HANDLE(qp_handle, object)->extended.qp_base);
+		break;
+	case OBJECT_WINDOW:
+		ibv_dealloc_mw(&HANDLE(mw_handle, object)->verbs);
+		break;
+	case OBJECT_REGION:
+		ibv_dereg_mr(&HANDLE(mr_handle, object)->verbs);
+		break;
+	case OBJECT_SRQ:
+		ibv_destroy_srq(&HANDLE(srq_handle, object)->verbs);
+		break;
+	case OBJECT_AH:
+		ibv_destroy_ah(&HANDLE(ah_handle, object)->address.verbs);
+		break;
+	case OBJECT_CQ:
+		ibv_destroy_cq(&HANDLE(cq_handle, object)->verbs);
+		break;
+	case OBJECT_CHANNEL:
+		ibv_destroy_comp_channel(&HANDLE(channel_handle, object)->channel.verbs);
+		break;
+	case OBJECT_XRC_DOMAIN:
+		ibv_close_xrcd(&HANDLE(xrcd_handle, object)->verbs);
+		break;
+	case OBJECT_THREAD_DOMAIN:
+		ibv_dealloc_td(&HANDLE(td_handle, object)->verbs);
+		break;
+	default:
+		ibv_dealloc_pd(&HANDLE(pd_handle, object)->domain.verbs);
+	}
+}
+
+void objects_destroy_all(struct context *context)
+{
+	context->closing = true;
+	for (enum object_kind kind = 0; kind < OBJECT_KIND_COUNT; kind++) {
+		list_for_each(node, &context->objects) {
+			struct object *object = container_of(node, struct object, node);
+
+			if (object->kind == kind)
+				destroy(object);
+		}
+	}
+}

@@ -1,0 +1,185 @@
+/* objects.h: what stands behind each handle of the API, and what the files here share. */
+#ifndef IBVERBS_OBJECTS_H
+#define IBVERBS_OBJECTS_H
+
+#include "client/events.h"
+#include "engine/qp.h"
+
+#include <sys/types.h>
+
+/* In the order in which closing a context destroys them. */
+enum object_kind {
+	OBJECT_QP,
+	OBJECT_WINDOW,
+	OBJECT_REGION,
+	OBJECT_SRQ,
+	OBJECT_AH,
+	OBJECT_CQ,
+	OBJECT_CHANNEL,
+	OBJECT_XRC_DOMAIN,
+	OBJECT_PARENT_DOMAIN,
+	OBJECT_THREAD_DOMAIN,
+	OBJECT_DOMAIN,
+	OBJECT_KIND_COUNT,
+};
+
+/* Puts a handle on its context's list. */
+struct object {
+	struct list node;
+	enum object_kind kind;
+	uint32_t events_taken; /* asynchronous ones, which destroying waits to have acknowledged */
+};
+
+struct pd_handle {
+	struct domain domain;
+	struct object object;
+};
+
+struct td_handle {
+	struct ibv_td verbs;
+	struct object object;
+	uint32_t users;
+};
+
+/* Handles opened on one file share one of these. */
+struct xrc_domain {
+	struct list node;
+	dev_t device;
+	ino_t inode;
+	uint32_t handles;
+};
+
+struct xrcd_handle {
+	struct ibv_xrcd verbs;
+	struct object object;
+	struct xrc_domain *shared;
+	uint32_t users;
+};
+
+struct mr_handle {
+	struct ibv_mr verbs;
+	struct grant grant;
+	struct object object;
+};
+
+struct mw_handle {
+	struct ibv_mw verbs;
+	struct grant grant;
+	struct object object;
+};
+
+struct ah_handle {
+	struct address_handle address;
+	struct object object;
+};
+
+struct channel_handle {
+	struct channel channel;
+	struct object object;
+};
+
+struct cq_handle {
+	union {
+		struct ibv_cq verbs;
+		struct ibv_cq_ex extended;
+	};
+	struct client *client;
+	struct cq cq;
+	struct object object;
+	struct domain *parent;
+	uint32_t notifications_taken;
+	/* From ibv_start_poll to ibv_end_poll. */
+	struct lock poll_lock;
+	struct cq_entry current;
+};
+
+struct srq_handle {
+	struct ibv_srq verbs;
+	struct client *client;
+	struct receive_queue queue;
+	struct object object;
+	struct xrcd_handle *xrcd;
+};
+
+struct wr_batch;
+
+struct qp_handle {
+	struct ibv_qp_ex extended;
+	struct client *client;
+	struct qp *qp;
+	struct object object;
+	struct wr_batch *batch; /* if it was made for the ibv_wr_* calls */
+	struct xrcd_handle *xrcd;
+	struct list siblings; /* the other handles of one XRC_RECV QP */
+};
+
+static inline struct client *client_of(struct ibv_context *context)
+{
+	return context_of(context)->client;
+}
+
+static inline struct cq_handle *cq_handle_of(struct ibv_cq *cq)
+{
+	return container_of(cq, struct cq_handle, verbs);
+}
+
+static inline struct srq_handle *srq_handle_of(struct ibv_srq *srq)
+{
+	return container_of(srq, struct srq_handle, verbs);
+}
+
+static inline struct qp_handle *qp_handle_of(struct ibv_qp *qp)
+{
+	return container_of(qp, struct qp_handle, extended.qp_base);
+}
+
+static inline struct xrcd_handle *xrcd_handle_of(struct ibv_xrcd *xrcd)
+{
+	return container_of(xrcd, struct xrcd_handle, verbs);
+}
+
+/* For a verb that returns a handle: sets errno from -errno, and is NULL. */
+static inline void *no_handle(int err)
+{
+	errno = -err;
+	return NULL;
+}
+
+/* For a verb that returns an errno. The real library sets errno too, and programs print it. */
+static inline int verb_status(int err)
+{
+	if (unlikely(err))
+		errno = -err;
+	return -err;
+}
+
+/* These two run inside the client. Returns 0, or -ENOMEM at the device's limit for the kind. */
+int object_add(struct ibv_context *context, struct object *object, enum object_kind kind);
+void object_remove(struct ibv_context *context, struct object *object);
+/* Enters the client to add an object that counts as a user of *users, which may be NULL. */
+int object_add_user(struct ibv_context *context, struct object *object, enum object_kind kind,
+		    uint32_t *users);
+/* Waits, as the man pages say that destroying does, until the program has acknowledged its events.
+ * Not if the context is closing. */
+void object_await_acks(struct ibv_context *context, pthread_mutex_t *mutex, pthread_cond_t *cond,
+		       const uint32_t *acknowledged, uint32_t taken);
+/* Destroys what the program has left, as the kernel does when a context is closed. */
+void objects_destroy_all(struct context *context);
+
+/* Each file fills in its part of a new context's tables of operations. */
+void query_install(struct verbs_context *verbs);
+void domains_install(struct verbs_context *verbs);
+void memory_install(struct verbs_context *verbs);
+void cq_install(struct verbs_context *verbs);
+void srq_install(struct verbs_context *verbs);
+void qp_install(struct verbs_context *verbs);
+void post_install(struct verbs_context *verbs);
+
+void cq_install_extended(struct ibv_cq_ex *cq);
+/* Returns 0, -ENOMEM, or -EOPNOTSUPP for an operation that the type of QP lacks. */
+int wr_batch_create(struct qp_handle *handle, uint64_t send_ops);
+void wr_batch_destroy(struct wr_batch *batch);
+/* Inside the client. */
+void multicast_detach_all(struct qp_handle *handle);
+
+#endif

@@ -1,0 +1,45 @@
+/* Posting work requests. */
+#include "ibverbs/objects.h"
+
+static int post_send(struct ibv_qp *qp, struct ibv_send_wr *wr, struct ibv_send_wr **bad_wr)
+{
+	struct qp_handle *handle = qp_handle_of(qp);
+
+	client_enter(handle->client);
+
+	int err = qp_post_send(handle->qp, wr, bad_wr, false);
+
+	client_leave_post(handle->client);
+	return verb_status(err);
+}
+
+static int post_recv(struct ibv_qp *qp, struct ibv_recv_wr *wr, struct ibv_recv_wr **bad_wr)
+{
+	struct qp_handle *handle = qp_handle_of(qp);
+
+	client_enter(handle->client);
+
+	int err = qp_post_recv(handle->qp, wr, bad_wr);
+
+	client_leave(handle->client);
+	return verb_status(err);
+}
+
+static int post_srq_recv(struct ibv_srq *srq, struct ibv_recv_wr *wr, struct ibv_recv_wr **bad_wr)
+{
+	struct srq_handle *handle = srq_handle_of(srq);
+
+	client_enter(handle->client);
+
+	int err = receive_queue_post(&handle->queue, wr, bad_wr);
+
+	client_leave(handle->client);
+	return verb_status(err);
+}
+
+void post_install(struct verbs_context *verbs)
+{
+	verbs->context.ops.post_send = post_send;
+	verbs->context.ops.post_recv = post_recv;
+	verbs->context.ops.post_srq_recv = post_srq_recv;
+}

@@ -1,0 +1,362 @@
+/* Queue pairs: making, changing and destroying them. */
+#include "ibverbs/objects.h"
+
+#include "client/links.h"
+#include "client/session.h"
+
+#include <stdlib.h>
+
+#define INIT_MASK                                                                                  \
+	(IBV_QP_INIT_ATTR_PD | IBV_QP_INIT_ATTR_XRCD | IBV_QP_INIT_ATTR_CREATE_FLAGS |             \
+	 IBV_QP_INIT_ATTR_SEND_OPS_FLAGS)
+#define OPEN_MASK (IBV_QP_OPEN_ATTR_NUM | IBV_QP_OPEN_ATTR_XRCD | IBV_QP_OPEN_ATTR_TYPE)
+
+static int check_kind(const struct ibv_qp_init_attr_ex *init)
+{
+	if (init->comp_mask & ~(uint32_t)INIT_MASK ||
+	    (init->comp_mask & IBV_QP_INIT_ATTR_CREATE_FLAGS && init->create_flags))
+		return -EOPNOTSUPP;
+	switch (init->qp_type) {
+	case IBV_QPT_RC:
+	case IBV_QPT_UC:
+	case IBV_QPT_UD:
+	case IBV_QPT_XRC_SEND:
+		return init->comp_mask & IBV_QP_INIT_ATTR_PD && init->pd ? 0 : -EINVAL;
+	case IBV_QPT_XRC_RECV:
+		return init->comp_mask & IBV_QP_INIT_ATTR_XRCD && init->xrcd ? 0 : -EINVAL;
+	case IBV_QPT_RAW_PACKET:
+	case IBV_QPT_DRIVER:
+		return -EOPNOTSUPP;
+	default:
+		return -EINVAL;
+	}
+}
+
+static struct cq *cq_in(struct ibv_context *context, struct ibv_cq *cq)
+{
+	return cq && client_of(cq->context) == client_of(context) ? &cq_handle_of(cq)->cq : NULL;
+}
+
+static int choose_sending_parts(struct ibv_context *context, const struct ibv_qp_init_attr_ex *init,
+				struct qp_parts *parts)
+{
+	const struct ibv_qp_cap *cap = &init->cap;
+
+	parts->domain = domain_of(init->pd);
+	parts->send_cq = cq_in(context, init->send_cq);
+	if (!parts->send_cq || cap->max_send_wr > DEVICE_MAX_WR ||
+	    cap->max_send_sge > DEVICE_MAX_SGE || cap->max_inline_data > DEVICE_MAX_INLINE)
+		return -EINVAL;
+	parts->cap.max_send_wr = cap->max_send_wr;
+	parts->cap.max_send_sge = max_u32(cap->max_send_sge, 1);
+	/* As on hardware, inline data may use the room that the scatter list has anyway. */
+	parts->cap.max_inline_data =
+		max_u32(cap->max_inline_data, parts->cap.max_send_sge * sizeof(struct ibv_sge));
+	return 0;
+}
+
+static int choose_receiving_parts(struct ibv_context *context,
+				  const struct ibv_qp_init_attr_ex *init, struct qp_parts *parts)
+{
+	parts->recv_cq = cq_in(context, init->recv_cq);
+	if (!parts->recv_cq)
+		return -EINVAL;
+	if (init->srq) {
+		struct srq_handle *srq = srq_handle_of(init->srq);
+
+		parts->srq = &srq->queue;
+		return srq->xrcd || srq->client != client_of(context) ? -EINVAL : 0;
+	}
+	if (init->cap.max_recv_wr > DEVICE_MAX_WR || init->cap.max_recv_sge > DEVICE_MAX_SGE)
+		return -EINVAL;
+	parts->cap.max_recv_wr = init->cap.max_recv_wr;
+	parts->cap.max_recv_sge = max_u32(init->cap.max_recv_sge, 1);
+	return 0;
+}
+
+static int choose_parts(struct ibv_context *context, const struct ibv_qp_init_attr_ex *init,
+			struct qp_parts *parts)
+{
+	int err = check_kind(init);
+
+	*parts = (struct qp_parts){ .type = init->qp_type, .signals_all = init->sq_sig_all };
+	if (err)
+		return err;
+	if (init->qp_type == IBV_QPT_XRC_RECV) {
+		parts->xrc_domain = xrcd_handle_of(init->xrcd)->shared;
+		return 0;
+	}
+	err = choose_sending_parts(context, init, parts);
+	if (err || init->qp_type == IBV_QPT_XRC_SEND)
+		return err;
+	return choose_receiving_parts(context, init, parts);
+}
+
+static struct qp_handle *alloc_handle(struct ibv_context *context, enum ibv_qp_type type,
+				      void *qp_context)
+{
+	struct qp_handle *handle = calloc(1, sizeof(*handle));
+
+	if (!handle)
+		return NULL;
+
+	struct ibv_qp *verbs = &handle->extended.qp_base;
+
+	handle->client = client_of(context);
+	list_init(&handle->siblings);
+	verbs->context = context;
+	verbs->qp_type = type;
+	verbs->qp_context = qp_context;
+	pthread_mutex_init(&verbs->mutex, NULL);
+	pthread_cond_init(&verbs->cond, NULL);
+	return handle;
+}
+
+static void free_handle(struct qp_handle *handle)
+{
+	if (handle->qp)
+		qp_free(handle->qp);
+	wr_batch_destroy(handle->batch);
+	pthread_cond_destroy(&handle->extended.qp_base.cond);
+	pthread_mutex_destroy(&handle->extended.qp_base.mutex);
+	free(handle);
+}
+
+/* What the handle keeps alive: its protection domain or its XRC domain. */
+static uint32_t *domain_users(struct qp_handle *handle)
+{
+	return handle->xrcd ? &handle->xrcd->users : &domain_of(handle->extended.qp_base.pd)->users;
+}
+
+static int list_handle(struct qp_handle *handle)
+{
+	struct ibv_qp *verbs = &handle->extended.qp_base;
+	int err = object_add(verbs->context, &handle->object, OBJECT_QP);
+
+	if (err)
+		return err;
+	++*domain_users(handle);
+	verbs->qp_num = handle->qp->number;
+	verbs->handle = handle->qp->number;
+	return 0;
+}
+
+static void give_back_number(struct client *client, uint32_t number)
+{
+	session_notify(client,
+		       &(struct control_message){ .op = CONTROL_QP_DESTROY, .qpn = number });
+}
+
+static int add_qp(struct qp_handle *handle)
+{
+	struct control_message call = { .op = CONTROL_QP_CREATE };
+	int err = session_call(handle->client, &call);
+
+	if (err)
+		return err;
+	err = qp_attach(handle->qp, call.qpn);
+	if (!err) {
+		err = list_handle(handle);
+		if (err)
+			qp_detach(handle->qp);
+	}
+	if (err)
+		give_back_number(handle->client, call.qpn);
+	return err;
+}
+
+static struct ibv_qp *create_qp_ex(struct ibv_context *context, struct ibv_qp_init_attr_ex *init)
+{
+	struct qp_parts parts;
+	int err = choose_parts(context, init, &parts);
+
+	if (err)
+		return no_handle(err);
+
+	struct qp_handle *handle = alloc_handle(context, init->qp_type, init->qp_context);
+
+	if (!handle)
+		return NULL;
+
+	struct ibv_qp *verbs = &handle->extended.qp_base;
+
+	handle->xrcd = parts.xrc_domain ? xrcd_handle_of(init->xrcd) : NULL;
+	verbs->pd = parts.domain ? init->pd : NULL;
+	verbs->send_cq = parts.send_cq ? init->send_cq : NULL;
+	verbs->recv_cq = parts.recv_cq ? init->recv_cq : NULL;
+	verbs->srq = parts.srq ? init->srq : NULL;
+	parts.verbs = verbs;
+	handle->qp = qp_alloc(&handle->client->engine, &parts);
+	err = handle->qp ? 0 : -ENOMEM;
+	if (!err && init->comp_mask & IBV_QP_INIT_ATTR_SEND_OPS_FLAGS)
+		err = wr_batch_create(handle, init->send_ops_flags);
+	if (!err) {
+		client_enter(handle->client);
+		err = add_qp(handle);
+		client_leave(handle->client);
+	}
+	if (err) {
+		free_handle(handle);
+		return no_handle(err);
+	}
+	init->cap = parts.cap;
+	return verbs;
+}
+
+EXPORT struct ibv_qp *ibv_create_qp(struct ibv_pd *pd, struct ibv_qp_init_attr *init)
+{
+	struct ibv_qp_init_attr_ex extended = { .qp_context = init->qp_context,
+						.send_cq = init->send_cq,
+						.recv_cq = init->recv_cq,
+						.srq = init->srq,
+						.cap = init->cap,
+						.qp_type = init->qp_type,
+						.sq_sig_all = init->sq_sig_all,
+						.comp_mask = IBV_QP_INIT_ATTR_PD,
+						.pd = pd };
+	struct ibv_qp *qp = create_qp_ex(pd->context, &extended);
+
+	init->cap = extended.cap;
+	return qp;
+}
+
+static int share_qp(struct qp_handle *handle, uint32_t number)
+{
+	struct qp *qp = table_get(&handle->client->engine.qps, number);
+
+	if (!qp || qp->xrc_domain != handle->xrcd->shared)
+		return -EINVAL;
+	handle->qp = qp;
+
+	int err = list_handle(handle);
+
+	if (err) {
+		handle->qp = NULL;
+		return err;
+	}
+	handle->extended.qp_base.state = qp->state;
+	list_append(&qp_handle_of(qp->verbs)->siblings, &handle->siblings);
+	return 0;
+}
+
+static struct ibv_qp *open_qp(struct ibv_context *context, struct ibv_qp_open_attr *attr)
+{
+	if ((attr->comp_mask & ~(uint32_t)IBV_QP_OPEN_ATTR_CONTEXT) != OPEN_MASK || !attr->xrcd ||
+	    attr->qp_type != IBV_QPT_XRC_RECV)
+		return no_handle(-EINVAL);
+
+	struct qp_handle *handle =
+		alloc_handle(context, attr->qp_type,
+			     attr->comp_mask & IBV_QP_OPEN_ATTR_CONTEXT ? attr->qp_context : NULL);
+
+	if (!handle)
+		return NULL;
+	handle->xrcd = xrcd_handle_of(attr->xrcd);
+	client_enter(handle->client);
+
+	int err = share_qp(handle, attr->qp_num);
+
+	client_leave(handle->client);
+	if (!err)
+		return &handle->extended.qp_base;
+	free_handle(handle);
+	return no_handle(err);
+}
+
+/* The QP itself goes with its last handle. */
+static void remove_qp(struct qp_handle *handle)
+{
+	struct ibv_qp *verbs = &handle->extended.qp_base;
+	struct qp *qp = handle->qp;
+
+	if (list_linked(&handle->siblings)) {
+		qp->verbs = &container_of(handle->siblings.next, struct qp_handle, siblings)
+				     ->extended.qp_base;
+		list_remove(&handle->siblings);
+		handle->qp = NULL;
+	} else {
+		if (qp_receives(qp))
+			links_catch_up(handle->client);
+		qp_detach(qp);
+		/* Its last answer should be on its way before a peer is told that it has gone. */
+		engine_transmit(&handle->client->engine, false);
+		give_back_number(handle->client, qp->number);
+	}
+	event_queue_purge(&context_of(verbs->context)->events, verbs);
+	--*domain_users(handle);
+	object_remove(verbs->context, &handle->object);
+}
+
+EXPORT int ibv_destroy_qp(struct ibv_qp *verbs)
+{
+	struct qp_handle *handle = qp_handle_of(verbs);
+
+	client_enter(handle->client);
+	if (context_of(verbs->context)->closing)
+		multicast_detach_all(handle);
+
+	bool busy = handle->qp->attachments;
+
+	if (!busy)
+		remove_qp(handle);
+	client_leave(handle->client);
+	if (busy)
+		return verb_status(-EBUSY);
+	object_await_acks(verbs->context, &verbs->mutex, &verbs->cond, &verbs->events_completed,
+			  handle->object.events_taken);
+	free_handle(handle);
+	return 0;
+}
+
+EXPORT int ibv_modify_qp(struct ibv_qp *verbs, struct ibv_qp_attr *attr, int mask)
+{
+	struct qp_handle *handle = qp_handle_of(verbs);
+	bool stops = mask & IBV_QP_STATE &&
+		     (attr->qp_state == IBV_QPS_ERR || attr->qp_state == IBV_QPS_RESET);
+
+	client_enter(handle->client);
+	/* What was sent before a disconnect is delivered, not flushed. */
+	if (stops && qp_receives(handle->qp))
+		links_catch_up(handle->client);
+
+	int err = qp_modify(handle->qp, attr, mask);
+
+	if (!err && mask & IBV_QP_STATE)
+		verbs->state = attr->qp_state;
+	client_leave(handle->client);
+	return verb_status(err);
+}
+
+EXPORT int ibv_query_qp(struct ibv_qp *verbs, struct ibv_qp_attr *attr, int mask,
+			struct ibv_qp_init_attr *init)
+{
+	struct qp_handle *handle = qp_handle_of(verbs);
+
+	client_enter(handle->client);
+	qp_query(handle->qp, attr);
+	if (mask & IBV_QP_STATE)
+		verbs->state = attr->qp_state;
+	client_leave(handle->client);
+	*init = (struct ibv_qp_init_attr){ .qp_context = verbs->qp_context,
+					   .send_cq = verbs->send_cq,
+					   .recv_cq = verbs->recv_cq,
+					   .srq = verbs->srq,
+					   .cap = attr->cap,
+					   .qp_type = verbs->qp_type,
+					   .sq_sig_all = handle->qp->signals_all };
+	return 0;
+}
+
+/* A message's last byte lands last, but the bytes before it may land in any order, so the promise
+ * that this call asks about, which covers every byte, cannot be made. */
+EXPORT int ibv_query_qp_data_in_order(struct ibv_qp *qp, enum ibv_wr_opcode op, uint32_t flags)
+{
+	(void)qp, (void)op, (void)flags;
+	return 0;
+}
+
+void qp_install(struct verbs_context *verbs)
+{
+	verbs->create_qp_ex = create_qp_ex;
+	verbs->open_qp = open_qp;
+}

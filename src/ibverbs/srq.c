@@ -1,0 +1,169 @@
+/* Shared receive queues, plain and XRC. */
+#include "ibverbs/objects.h"
+
+#include <stdlib.h>
+
+#define XRC_MASK (IBV_SRQ_INIT_ATTR_XRCD | IBV_SRQ_INIT_ATTR_CQ)
+
+static int check_attributes(const struct ibv_srq_init_attr_ex *init, enum ibv_srq_type type)
+{
+	if (init->comp_mask >= IBV_SRQ_INIT_ATTR_RESERVED)
+		return -EINVAL;
+	if (type != IBV_SRQT_BASIC && type != IBV_SRQT_XRC)
+		return -EOPNOTSUPP;
+	if (!(init->comp_mask & IBV_SRQ_INIT_ATTR_PD) || !init->pd || !init->attr.max_wr ||
+	    init->attr.max_wr > DEVICE_MAX_WR || init->attr.max_sge > DEVICE_MAX_SGE)
+		return -EINVAL;
+	if (type == IBV_SRQT_XRC &&
+	    ((init->comp_mask & XRC_MASK) != XRC_MASK || !init->xrcd || !init->cq))
+		return -EINVAL;
+	return 0;
+}
+
+/* change is 1 or -1. */
+static void count_uses(struct srq_handle *handle, int change)
+{
+	domain_of(handle->verbs.pd)->users += (uint32_t)change;
+	if (handle->xrcd) {
+		handle->xrcd->users += (uint32_t)change;
+		handle->queue.cq->users += (uint32_t)change;
+	}
+}
+
+static int add_srq(struct srq_handle *handle, struct ibv_cq *cq)
+{
+	client_enter(handle->client);
+
+	int err = object_add(handle->verbs.context, &handle->object, OBJECT_SRQ);
+
+	if (!err && handle->xrcd) {
+		err = receive_queue_publish(&handle->queue, handle->xrcd->shared,
+					    &cq_handle_of(cq)->cq);
+		if (err)
+			object_remove(handle->verbs.context, &handle->object);
+	}
+	if (!err)
+		count_uses(handle, 1);
+	client_leave(handle->client);
+	return err;
+}
+
+static void free_srq(struct srq_handle *handle)
+{
+	receive_queue_finish(&handle->queue);
+	pthread_cond_destroy(&handle->verbs.cond);
+	pthread_mutex_destroy(&handle->verbs.mutex);
+	free(handle);
+}
+
+static struct ibv_srq *create_srq_ex(struct ibv_context *context, struct ibv_srq_init_attr_ex *init)
+{
+	enum ibv_srq_type type =
+		init->comp_mask & IBV_SRQ_INIT_ATTR_TYPE ? init->srq_type : IBV_SRQT_BASIC;
+	int err = check_attributes(init, type);
+
+	if (err)
+		return no_handle(err);
+
+	struct srq_handle *handle = calloc(1, sizeof(*handle));
+
+	if (!handle)
+		return NULL;
+	handle->client = client_of(context);
+	handle->xrcd = type == IBV_SRQT_XRC ? xrcd_handle_of(init->xrcd) : NULL;
+	handle->queue.verbs = &handle->verbs;
+	handle->verbs.context = context;
+	handle->verbs.srq_context = init->srq_context;
+	handle->verbs.pd = init->pd;
+	pthread_mutex_init(&handle->verbs.mutex, NULL);
+	pthread_cond_init(&handle->verbs.cond, NULL);
+	err = receive_queue_init(&handle->queue, &handle->client->engine, domain_of(init->pd),
+				 init->attr.max_wr, max_u32(init->attr.max_sge, 1));
+	if (!err)
+		err = add_srq(handle, handle->xrcd ? init->cq : NULL);
+	if (err) {
+		free_srq(handle);
+		return no_handle(err);
+	}
+	init->attr.max_sge = handle->queue.max_sge;
+	return &handle->verbs;
+}
+
+EXPORT struct ibv_srq *ibv_create_srq(struct ibv_pd *pd, struct ibv_srq_init_attr *init)
+{
+	struct ibv_srq_init_attr_ex extended = { .srq_context = init->srq_context,
+						 .attr = init->attr,
+						 .comp_mask = IBV_SRQ_INIT_ATTR_PD,
+						 .pd = pd };
+	struct ibv_srq *srq = create_srq_ex(pd->context, &extended);
+
+	init->attr = extended.attr;
+	return srq;
+}
+
+EXPORT int ibv_modify_srq(struct ibv_srq *srq, struct ibv_srq_attr *attr, int mask)
+{
+	struct srq_handle *handle = srq_handle_of(srq);
+
+	if (mask & IBV_SRQ_MAX_WR)
+		return verb_status(-EOPNOTSUPP);
+	if (mask & ~IBV_SRQ_LIMIT || (mask && attr->srq_limit > handle->queue.depth))
+		return verb_status(-EINVAL);
+	client_enter(handle->client);
+	if (mask)
+		handle->queue.limit = attr->srq_limit;
+	client_leave(handle->client);
+	return 0;
+}
+
+EXPORT int ibv_query_srq(struct ibv_srq *srq, struct ibv_srq_attr *attr)
+{
+	struct srq_handle *handle = srq_handle_of(srq);
+
+	client_enter(handle->client);
+	*attr = (struct ibv_srq_attr){ .max_wr = handle->queue.depth,
+				       .max_sge = handle->queue.max_sge,
+				       .srq_limit = handle->queue.limit };
+	client_leave(handle->client);
+	return 0;
+}
+
+EXPORT int ibv_destroy_srq(struct ibv_srq *srq)
+{
+	struct srq_handle *handle = srq_handle_of(srq);
+
+	client_enter(handle->client);
+
+	bool busy = handle->queue.users;
+
+	if (!busy) {
+		if (handle->xrcd)
+			receive_queue_withdraw(&handle->queue);
+		event_queue_purge(&context_of(srq->context)->events, srq);
+		count_uses(handle, -1);
+		object_remove(srq->context, &handle->object);
+	}
+	client_leave(handle->client);
+	if (busy)
+		return verb_status(-EBUSY);
+	object_await_acks(srq->context, &srq->mutex, &srq->cond, &srq->events_completed,
+			  handle->object.events_taken);
+	free_srq(handle);
+	return 0;
+}
+
+static int get_srq_num(struct ibv_srq *srq, uint32_t *number)
+{
+	const struct srq_handle *handle = srq_handle_of(srq);
+
+	if (!handle->xrcd)
+		return verb_status(-EOPNOTSUPP);
+	*number = handle->queue.number;
+	return 0;
+}
+
+void srq_install(struct verbs_context *verbs)
+{
+	verbs->create_srq_ex = create_srq_ex;
+	verbs->get_srq_num = get_srq_num;
+}
