@@ -154,11 +154,11 @@ static void reset_channel(void)
 
 static const struct cm_message *expect_event(struct side *side, enum cm_op op, uint32_t code)
 {
-	const struct cm_message *event = pop(&side->events);
+	const struct cm_message *event = &side->events.messages[side->events.head % QUEUE_MAX];
 
-	assert_non_null(event);
-	assert_int_equal(event ? event->op : CM_OP_COUNT, op);
-	assert_int_equal(event ? event->code : 0, code);
+	assert_non_null(pop(&side->events));
+	assert_int_equal(event->op, op);
+	assert_int_equal(event->code, code);
 	return event;
 }
 
