@@ -1,0 +1,317 @@
+/* What callers without the key, faulty hosts, guests and careless programs cannot do. */
+#include "harness.h"
+
+#include "proxy/segment.h"
+
+#include <stdio.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+
+#define GUEST 54321
+#define GUEST_FLAGS "--group 54321"
+#define STRANGER_SESSION 77
+
+static struct peer_message ask_for_offer(struct stranger *stranger, const struct program *program)
+{
+	stranger_send(stranger, &(struct peer_message){ .op = PEER_WANT,
+							.from_session = STRANGER_SESSION,
+							.to_session = program->welcome.session });
+	return stranger_await(stranger, PEER_OFFER);
+}
+
+static void a_token_works_once_and_nothing_after_it_is_lost(void **state)
+{
+	struct host *host = host_start(2, "");
+	struct program *program = program_start(host, MODE_AUTO);
+	uint8_t opening[PEER_GREETING_LEN + PEER_TOKEN_LEN + 5];
+	struct stranger stranger;
+	char first_bytes[5];
+
+	(void)state;
+	stranger_join(&stranger, host, 3);
+
+	struct peer_message offer = ask_for_offer(&stranger, program);
+	int wrong = tcp_connect(host);
+	int right = tcp_connect(host);
+	int again = tcp_connect(host);
+
+	offer.token[PEER_TOKEN_LEN - 1] ^= 1;
+	assert_int_equal(tcp_greet(wrong, GREETING_DATA, offer.token), GREETING_REFUSED);
+	tcp_await_end(wrong);
+	offer.token[PEER_TOKEN_LEN - 1] ^= 1;
+
+	peer_greeting_encode(GREETING_DATA, opening);
+	memcpy(opening + PEER_GREETING_LEN, offer.token, PEER_TOKEN_LEN);
+	memcpy(opening + PEER_GREETING_LEN + PEER_TOKEN_LEN, "head", sizeof(first_bytes));
+	assert_int_equal(write(right, opening, sizeof(opening)), sizeof(opening));
+	assert_int_equal(program_await(program, CONTROL_LINK_UP), 0);
+	pipe_read_all(&program->pipe, first_bytes, sizeof(first_bytes));
+	assert_string_equal(first_bytes, "head");
+
+	assert_int_equal(tcp_greet(again, GREETING_DATA, offer.token), GREETING_REFUSED);
+	tcp_await_end(again);
+	close(right);
+	stranger_close(&stranger);
+}
+
+static void a_caller_without_the_key_gets_nothing(void **state)
+{
+	struct host *host = host_start(2, "");
+	const char request[] = "GET / HTTP/1.0\r\n\r\n";
+	uint8_t bytes[PEER_MESSAGE_MAX];
+	ssize_t len = peer_encode(&(struct peer_message){ .op = PEER_HELLO }, bytes, sizeof(bytes));
+	int browser = tcp_connect(host);
+	int plain = tcp_connect(host);
+	const size_t alert_len = 7;
+
+	(void)state;
+	assert_int_equal(write(browser, request, sizeof(request)), sizeof(request));
+	tcp_await_end(browser);
+	assert_int_equal(tcp_greet(plain, GREETING_CONTROL, NULL), GREETING_ACCEPTED);
+	assert_int_equal(write(plain, bytes, (size_t)len), len);
+	eventually(strstr(host_log(host), "does not have this host's key"));
+	assert_true(recv(plain, bytes, sizeof(bytes), MSG_WAITALL) <= (ssize_t)alert_len);
+	close(plain);
+}
+
+static void silent_connections_cannot_use_up_the_listener(void **state)
+{
+	struct host *host = host_start(2, "");
+	struct program *far = program_start(host_start(3, ""), MODE_AUTO);
+	int silent[400];
+
+	(void)state;
+	(void)host_limit(host, RLIMIT_NOFILE, ARRAY_LEN(silent) / 2);
+	for (size_t i = 0; i < ARRAY_LEN(silent); i++)
+		silent[i] = tcp_connect(host);
+	tcp_await_end(silent[0]);
+	assert_int_equal(program_reach(far, "127.0.0.2"), 0);
+	programs_link(far, program_start(host, MODE_AUTO));
+	for (size_t i = 1; i < ARRAY_LEN(silent); i++)
+		close(silent[i]);
+}
+
+static void a_host_that_overruns_its_credit_is_cut_off(void **state)
+{
+	struct host *host = host_start(2, "");
+	struct program *program = program_start(host, MODE_PROXY);
+	uint8_t header[SEGMENT_HEADER_LEN];
+	struct stranger stranger;
+	struct segment credit;
+
+	(void)state;
+	stranger_join(&stranger, host, 3);
+	stranger_send(&stranger,
+		      &(struct peer_message){ .op = PEER_ACCEPT,
+					      .number = ask_for_offer(&stranger, program).number,
+					      .from_session = STRANGER_SESSION,
+					      .to_session = program->welcome.session });
+	assert_int_equal(recv(stranger.carrier, header, sizeof(header), MSG_WAITALL),
+			 sizeof(header));
+	assert_int_equal(segment_decode(header, &credit), 0);
+	assert_int_equal(credit.op, SEGMENT_CREDIT);
+	segment_encode(&(struct segment){ credit.channel, SEGMENT_DATA, credit.value }, header);
+	assert_int_equal(write(stranger.carrier, header, sizeof(header)), sizeof(header));
+	assert_int_equal(stranger_await(&stranger, PEER_GOODBYE).status, EPROTO);
+	assert_int_equal(program_await(program, CONTROL_LINK_CLOSED), 0);
+	stranger_close(&stranger);
+}
+
+static void a_host_that_breaks_the_protocol_is_cut_off(void **state)
+{
+	const struct peer_message wrong[] = {
+		{ .op = PEER_HELLO },	 { .op = PEER_NIC_ANSWER }, { .op = PEER_OFFER },
+		{ .op = PEER_DATAGRAM }, { .op = PEER_CM },
+	};
+	struct host *host = host_start(2, "");
+	struct stranger stranger;
+
+	(void)state;
+	for (size_t i = 0; i < ARRAY_LEN(wrong); i++) {
+		stranger_join(&stranger, host, 3);
+		stranger_send(&stranger, &wrong[i]);
+		assert_int_equal(stranger_await(&stranger, PEER_GOODBYE).status, EPROTO);
+		stranger_close(&stranger);
+	}
+}
+
+static void a_scribbler_loses_only_its_own_link(void **state)
+{
+	struct host *near = host_start(2, "");
+	struct host *far = host_start(3, "");
+	struct program *victims[] = { program_start(near, MODE_AUTO), program_start(far, MODE_AUTO),
+				      program_start(far, MODE_PROXY) };
+	struct program *a = program_start(near, MODE_PROXY);
+	struct program *b = program_start(far, MODE_PROXY);
+
+	(void)state;
+	programs_link(a, b);
+	for (size_t i = 0; i < ARRAY_LEN(victims); i++) {
+		struct program *scribbler = program_start(near, MODE_PROXY);
+		struct ring_writer *ring = &scribbler->pipe.end.out;
+
+		programs_link(scribbler, victims[i]);
+		assert_int_equal(ftruncate(scribbler->pipe.memory, 0), -1);
+		atomic_store((_Atomic uint64_t *)(void *)ring->data, UINT64_C(1) << 32 | INT32_MAX);
+		shm_end_signal(&scribbler->pipe.end, true, false);
+		assert_int_equal(program_await(scribbler, CONTROL_LINK_CLOSED), 0);
+		pipe_drain_to_end(&victims[i]->pipe);
+		assert_int_equal(victims[i]->pipe.read, 0);
+		pipe_transfer(&a->pipe, &b->pipe, 100 * KIB);
+	}
+	assert_contains(host_log(near), "it has corrupted its ring");
+}
+
+/* A daemon goes by the credentials that a program had when it connected. */
+static void become(uid_t user)
+{
+	/* Other users exist only for the real root. */
+	if (user && setegid(user))
+		skip();
+	assert_int_equal(seteuid(user), 0);
+	assert_int_equal(setegid(user), 0);
+}
+
+static struct program *guest_start(struct host *host)
+{
+	become(GUEST);
+
+	struct program *guest = program_start(host, MODE_AUTO);
+
+	become(0);
+	return guest;
+}
+
+static int hello_as(uid_t user, struct program *program, struct host *host, enum path_mode mode)
+{
+	become(user);
+
+	int status = program_hello(program, host, mode);
+
+	become(0);
+	return status;
+}
+
+static void only_members_of_the_group_are_admitted(void **state)
+{
+	struct host *host = host_start(1, GUEST_FLAGS);
+	struct program *guest = guest_start(host);
+	struct program other;
+	char path[300];
+
+	(void)state;
+	assert_int_equal(program_call(guest, &(struct control_message){ .op = CONTROL_STOP }),
+			 EPERM);
+	assert_int_equal(hello_as(GUEST, &other, host, MODE_DIRECT), EOPNOTSUPP);
+	assert_contains(other.text, "belongs to another user");
+	/* The socket's permissions are only the first guard. */
+	snprintf(path, sizeof(path), "%s/socket", host->dir);
+	assert_int_equal(chmod(path, 0666), 0);
+	assert_int_equal(hello_as(GUEST + 1, &other, host, MODE_AUTO), EACCES);
+	assert_contains(other.text, "only members of group 54321");
+}
+
+static void quotas_count_all_of_a_guests_programs(void **state)
+{
+	const struct control_message create_qp = { .op = CONTROL_QP_CREATE };
+	struct host *host =
+		host_start(1, GUEST_FLAGS " --guest-max-qps 2 --guest-max-connections 3");
+	struct program *owners[] = { program_start(host, MODE_AUTO),
+				     program_start(host, MODE_AUTO) };
+	struct program *first = guest_start(host);
+	struct program *second = guest_start(host);
+	struct program third;
+
+	(void)state;
+	assert_int_equal(first->welcome.max_qps, 2);
+	assert_int_equal(program_call(first, &create_qp), EDQUOT);
+	assert_contains(first->text, "guest_max_qps");
+	programs_link(first, owners[0]);
+	assert_int_equal(program_route(first, owners[1]), EDQUOT);
+	assert_int_equal(hello_as(GUEST, &third, host, MODE_AUTO), EDQUOT);
+	assert_contains(third.text, "guest_max_connections");
+	program_close(second);
+	eventually(!program_call(first, &create_qp));
+	programs_link(first, owners[1]);
+}
+
+static void a_guests_rings_count_as_its_memory(void **state)
+{
+	struct host *host = host_start(1, GUEST_FLAGS " --guest-max-memory-mb 1");
+	struct program *guest = guest_start(host);
+	unsigned links = 0;
+
+	(void)state;
+	/* The guest keeps each doorbell open, and with it the link. */
+	for (; !program_route(guest, program_start(host, MODE_AUTO)); links++)
+		guest->pipe.link.id = 0;
+	assert_contains(guest->text, "guest_max_memory_mb");
+	assert_in_range(links, 1, MIB / (2 * RING_MIN_SPAN));
+}
+
+static void send_frame(struct pipe *pipe, uint32_t src_qpn, char mark)
+{
+	uint8_t bytes[FRAME_HEADER_LEN + 1] = { [FRAME_HEADER_LEN] = (uint8_t)mark };
+
+	frame_encode(
+		&(struct frame){ .op = FRAME_SEND, .src_qpn = src_qpn, .length = 1, .total = 1 },
+		bytes);
+	/* The number itself is cut in two. */
+	assert_int_equal(pipe_write(pipe, bytes, 6), 6);
+	assert_int_equal(pipe_write(pipe, bytes + 6, sizeof(bytes) - 6), sizeof(bytes) - 6);
+}
+
+static char next_mark(struct pipe *pipe)
+{
+	char bytes[FRAME_HEADER_LEN + 1];
+
+	pipe_read_all(pipe, bytes, sizeof(bytes));
+	return bytes[FRAME_HEADER_LEN];
+}
+
+static void a_guest_cannot_send_as_anothers_qp(void **state)
+{
+	struct host *near = host_start(2, GUEST_FLAGS);
+	struct host *far = host_start(3, "");
+	struct program *owner = program_start(near, MODE_AUTO);
+	struct program *targets[] = { program_start(near, MODE_AUTO), program_start(far, MODE_AUTO),
+				      program_start(far, MODE_PROXY) };
+
+	(void)state;
+	for (size_t i = 0; i < ARRAY_LEN(targets); i++) {
+		struct program *guest = guest_start(near);
+
+		programs_link(guest, targets[i]);
+		assert_int_equal(guest->pipe.link.path, PATH_PROXY);
+		send_frame(&guest->pipe, owner->qpn, 'x');
+		send_frame(&guest->pipe, guest->qpn ^ 0x800000, 'y');
+		send_frame(&guest->pipe, guest->qpn, 'a');
+		assert_int_equal(next_mark(&targets[i]->pipe), 'a');
+
+		/* A QP's last frames may reach the daemon after word of its end. */
+		program_send(guest, &(struct control_message){ .op = CONTROL_QP_DESTROY,
+							       .qpn = guest->qpn });
+		assert_int_equal(program_route(guest, guest), ENXIO);
+		send_frame(&guest->pipe, guest->qpn, 'b');
+		program_close(guest);
+		assert_int_equal(next_mark(&targets[i]->pipe), 'b');
+	}
+}
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		daemon_test(a_token_works_once_and_nothing_after_it_is_lost),
+		daemon_test(a_caller_without_the_key_gets_nothing),
+		daemon_test(silent_connections_cannot_use_up_the_listener),
+		daemon_test(a_host_that_overruns_its_credit_is_cut_off),
+		daemon_test(a_host_that_breaks_the_protocol_is_cut_off),
+		daemon_test(a_scribbler_loses_only_its_own_link),
+		daemon_test(only_members_of_the_group_are_admitted),
+		daemon_test(quotas_count_all_of_a_guests_programs),
+		daemon_test(a_guests_rings_count_as_its_memory),
+		daemon_test(a_guest_cannot_send_as_anothers_qp),
+	};
+
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}
