@@ -289,8 +289,6 @@ uint64_t links_tend(struct client *client, uint64_t now)
 		struct client_link *link = container_of(node, struct client_link, node);
 
 		if (fabric_ops(link->fabric)->tend(link->fabric))
-			drain_and_close(client, link);
-		else if (fabric_ops(link->fabric)->tend(link->fabric) || link->condemned_until)
 			client->next_tend = now + TEND_PERIOD;
 	}
 	return client->next_tend;
