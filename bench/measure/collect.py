@@ -20,7 +20,7 @@ def worker_command(order: Order) -> list[str]:
     if order.place == "hosts":
         return [str(BENCH / "on-hosts"), *worker]
     driver = ["--siw"] if order.place == "siw" else []
-    guest = [str(BENCH.parent / "tests/kernel/rdma-vm"), *driver, "--share", order.build]
+    guest = [str(BENCH.parent / "tests/kernel/rdma-vm"), *driver, "--read", order.build]
     return [*guest, *worker, GUEST_ADDRESS]
 
 

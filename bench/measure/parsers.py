@@ -55,7 +55,7 @@ def perftest_bandwidth(output: str, messages: int) -> Sample:
 
 
 def _ucx_columns(output: str, *names: str) -> list[float]:
-    lines = [line for line in output.splitlines() if re.match(r"(iterations|\d+),", line)]
+    lines = [line for line in output.splitlines() if re.match(r"(iterations| *\d+),", line)]
     try:
         final = list(csv.DictReader(lines))[-1]
         return [float(final[name]) for name in names]

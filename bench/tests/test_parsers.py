@@ -61,6 +61,10 @@ class Parsers(unittest.TestCase):
         output = UCX_HEADING + "2000,7.671,5.0,5.858,12500.00,10669.27,200000,170708\n"
         self.assert_near(parsers.ucx_bandwidth(output, 65536)["bandwidth"], 10669.27 * 2**20)
 
+    def test_ucx_pads_a_small_count(self):
+        output = UCX_HEADING + "  64,16.812,432.592,432.592,2311.65,2311.65,2312,2312\n"
+        self.assertEqual(parsers.ucx_bandwidth(output, 2**20)["bytes"], 64 * 2**20)
+
     def test_iperf3_bandwidth_is_the_receivers_in_bytes(self):
         self.assert_near(parsers.iperf3_bandwidth(IPERF3)["bandwidth"], 13559756886 / 8)
 
