@@ -254,7 +254,7 @@ static void answer_request(struct peer *peer, struct session *session,
 			   const struct peer_message *request)
 {
 	bool offer = request->op == PEER_OFFER;
-	struct failure failure;
+	struct failure failure = { 0 };
 	int err = session ? (offer ? on_offer : on_want)(peer, session, request, &failure)
 			  : failure_set(&failure, ENXIO, "the program that had the QP has exited");
 

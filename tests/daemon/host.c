@@ -159,8 +159,7 @@ int hosts_end(void **state)
 	for (; host_count; host_count--) {
 		struct host *host = &hosts[host_count - 1];
 
-		if (host->pid &&
-		    (kill(host->pid, SIGTERM) || kill(host->pid, SIGCONT) || reap(host))) {
+		if (host->pid && (kill(host->pid, SIGTERM) || reap(host))) {
 			print_error("a daemon failed:\n%s", host_log(host));
 			result = -1;
 		}
