@@ -82,8 +82,7 @@ static void push(struct tcp_link *tcp)
 	if (backlog.iov_len) {
 		tcp->output_start += write_socket(tcp, &backlog, 1, backlog.iov_len, false);
 	} else if (tcp->corked) {
-		/* Setting TCP_NODELAY again sends what the kernel has kept. */
-		tcp_socket_tune(tcp->base.fd);
+		tcp_socket_push(tcp->base.fd);
 		tcp->corked = false;
 	}
 	note_backlog(tcp);

@@ -4,8 +4,10 @@
 
 #include <stdbool.h>
 
-/* Sets the options for frames: no delay. */
+/* Sets the options for frames: no delay and no pacing. Best done before connect or listen. */
 void tcp_socket_tune(int fd);
+/* Sends a part-filled packet that MSG_MORE has kept back. */
+void tcp_socket_push(int fd);
 
 /* Whether the kernel has resent data several times with no answer. Its back-off would outlast a
  * short partition, so such a connection is given up and dialled again. A receiver that merely
