@@ -95,6 +95,8 @@ static void clean_up(struct daemon *daemon)
 {
 	/* The other hosts are told nothing: direct links and their QPs outlive a daemon. */
 	peers_disconnect(daemon);
+	if (daemon->cm)
+		cm_stop(daemon->cm);
 	sessions_close(daemon);
 	relays_close(daemon);
 	network_close(daemon);
