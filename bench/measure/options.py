@@ -17,7 +17,7 @@ def parse() -> argparse.Namespace:
     add = parser.add_argument
     add("pattern", nargs="?", default="", help="only rows whose name has this regular expression")
     add("-l", "--list", action="store_true", help="print the rows' names and run nothing")
-    add("-r", "--rounds", type=int, help="rounds of every row (default: 5 for targets, else fewer)")
+    add("-r", "--rounds", type=int, help="rounds of every row (default: 3; 1 for idle and sizes)")
     add("-s", "--seconds", type=float, default=0.5, help="least time of a run (default: 0.5)")
     add("--cores", type=int, nargs=2, metavar=("SERVER", "CLIENT"), help="the two CPUs to use")
     add("--build", type=Path, default=BENCH.parent / "build", help="the build folder")

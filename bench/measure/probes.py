@@ -90,7 +90,7 @@ class Counted(Pair):
         return self.test.endswith("lat")
 
     def pilot(self) -> int:
-        count = min(4000 if self.is_latency else 40000, 64 * MIB // self.size)
+        count = min(4000 if self.is_latency else 40000, 256 * MIB // self.size)
         return count if self.place == "hosts" else count // 20
 
 

@@ -144,7 +144,7 @@ def emulated() -> Iterator[Row]:
 
 
 SECTIONS = (
-    Section("targets", "Against the targets", 5, list(targets())),
+    Section("targets", "Against the targets", 3, list(targets())),
     Section("more", "More figures", 3, list(more())),
     Section("scale", "Scale", 3, list(scale())),
     Section("idle", "At rest", 1, list(idle())),

@@ -55,8 +55,9 @@ class Sampling(unittest.TestCase):
         self.assertEqual(taken[1][1], "it broke")
 
     def test_rows_share_a_baseline_and_it_runs_for_the_most_rounds(self):
-        sections = rows.choose("(targets/direct|more/proxy)/.*_lat/8B", None, with_emulated=False)
+        pattern = "targets/direct/send_lat|sizes/proxy/latency/8B"
+        rounds = schedule(rows.choose(pattern, None, with_emulated=False))
         self.assertEqual(
-            [(probe.path, probe.test, count) for probe, count in schedule(sections).items()],
-            [("direct", "send_lat", 5), ("direct", "tag_lat", 5), ("proxy", "write_lat", 3)],
+            [(probe.path, probe.test, count) for probe, count in rounds.items()],
+            [("direct", "send_lat", 3), ("direct", "tag_lat", 3), ("proxy", "send_lat", 1)],
         )
