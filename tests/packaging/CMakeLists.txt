@@ -1,0 +1,17 @@
+add_test(NAME packaging.install COMMAND bash ${CMAKE_CURRENT_SOURCE_DIR}/install.sh)
+add_test(NAME packaging.arm64 COMMAND ${PROJECT_SOURCE_DIR}/scripts/arm64 ${PROJECT_BINARY_DIR}/arm64)
+add_test(NAME packaging.reference COMMAND bash ${CMAKE_CURRENT_SOURCE_DIR}/reference.sh)
+set(tests packaging.install packaging.arm64 packaging.reference)
+
+foreach(page README.md docs/recipes.md)
+  if(EXISTS ${PROJECT_SOURCE_DIR}/${page})
+    get_filename_component(name ${page} NAME_WE)
+    string(TOLOWER packaging.manual_${name} name)
+    add_test(NAME ${name}
+      COMMAND bash ${CMAKE_CURRENT_SOURCE_DIR}/manual.sh ${PROJECT_SOURCE_DIR}/${page})
+    list(APPEND tests ${name})
+  endif()
+endforeach()
+
+set_tests_properties(${tests} PROPERTIES LABELS packaging TIMEOUT 600
+  ENVIRONMENT PROVERB=$<TARGET_FILE:proverb>)
