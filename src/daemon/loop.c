@@ -1,5 +1,7 @@
 #include "daemon/loop.h"
 
+#include "base/slice.h"
+
 #include <errno.h>
 #include <sched.h>
 #include <unistd.h>
@@ -7,6 +9,11 @@
 /* Waking costs as much as many messages, so a poller waits this long for the next one. */
 #define SPIN_TIME (200 * MICROSECOND)
 #define LOOK_INTERVAL (50 * MICROSECOND)
+#define HOGGED_YIELD (500 * MICROSECOND)
+#define FIRST_BAN MILLISECOND
+#define LONGEST_BAN (256 * MILLISECOND)
+/* A hog that is met again this soon after a ban is no passing one. */
+#define PROBATION (3 * MILLISECOND)
 
 int loop_open(struct loop *loop)
 {
@@ -114,8 +121,10 @@ static void run_watches(struct loop *loop, int timeout)
 	loop->batch_len = 0;
 }
 
-static void run_pollers(struct loop *loop)
+/* Calls each poller's poll, or its rest if it has been idle for long enough. */
+static void run_pollers(struct loop *loop, bool resting)
 {
+	uint64_t patience = loop->banned ? 1 : SPIN_TIME;
 	struct list waiting;
 
 	list_init(&waiting);
@@ -124,23 +133,39 @@ static void run_pollers(struct loop *loop)
 		struct poller *poller = container_of(node, struct poller, node);
 
 		list_append(&loop->pollers, node);
-		poller->poll(poller);
+		if (!resting)
+			poller->poll(poller);
+		else if (loop->now - poller->last_busy >= patience)
+			poller->rest(poller);
 	}
 }
 
-static void rest_idle_pollers(struct loop *loop)
+static void set_banned(struct loop *loop, bool banned)
 {
-	struct list waiting;
+	loop->banned = banned;
+	slice_set_short(banned);
+}
 
-	list_init(&waiting);
-	list_splice(&waiting, &loop->pollers);
-	for (struct list *node; (node = list_pop(&waiting));) {
-		struct poller *poller = container_of(node, struct poller, node);
+/* The programs that we serve often share this core, and yield it back when they find nothing. A
+ * task that does not would keep it for a whole slice, and only a wake-up preempts that. */
+static void share_the_core(struct loop *loop)
+{
+	uint64_t start = clock_now();
 
-		list_append(&loop->pollers, node);
-		if (loop->now - poller->last_busy >= SPIN_TIME)
-			poller->rest(poller);
+	loop->now = start;
+	if (loop->banned) {
+		if (start >= loop->ban_end)
+			set_banned(loop, false);
+		return;
 	}
+	sched_yield();
+	loop->now = clock_now();
+	if (loop->now - start < HOGGED_YIELD)
+		return;
+	loop->ban =
+		start - loop->ban_end < PROBATION ? min_u64(4 * loop->ban, LONGEST_BAN) : FIRST_BAN;
+	loop->ban_end = loop->now + loop->ban;
+	set_banned(loop, true);
 }
 
 void loop_turn(struct loop *loop, uint64_t deadline)
@@ -149,13 +174,11 @@ void loop_turn(struct loop *loop, uint64_t deadline)
 		run_watches(loop, clock_poll_timeout(clock_now(),
 						     min_u64(deadline, next_deadline(loop))));
 	} else {
-		/* The programs that we serve often share this core. */
-		sched_yield();
-		loop->now = clock_now();
+		share_the_core(loop);
 		if (loop->now >= loop->next_look)
 			run_watches(loop, 0);
 	}
-	run_pollers(loop);
-	rest_idle_pollers(loop);
+	run_pollers(loop, false);
+	run_pollers(loop, true);
 	run_timers(loop);
 }

@@ -39,6 +39,9 @@ struct loop {
 	struct list timers; /* by deadline */
 	struct list pollers;
 	uint64_t next_look; /* at the descriptors, while spinning */
+	uint64_t ban;	    /* the length of the last ban on spinning */
+	uint64_t ban_end;
+	bool banned;
 	struct epoll_event batch[LOOP_BATCH];
 	int batch_len;
 };
