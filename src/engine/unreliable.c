@@ -150,7 +150,7 @@ enum turn unreliable_transmit(struct qp *qp, size_t *budget)
 			return TURN_BLOCKED;
 		peer->dropping = false;
 		qp->requester.progressed = true;
-		send_queue_sent(qp, request, out.payload.length);
+		send_queue_sent(qp, request, out.frame.length);
 		turn_spend(budget, &out.frame);
 		if (qp->sq.next != qp->sq.head)
 			complete(qp);
