@@ -6,7 +6,7 @@
 #include "engine/send_queue.h"
 
 /* Whether a reliable requester may send. */
-enum flow {
+enum flow_state {
 	FLOW_MUST_PROBE, /* it does not know where the responder is in the sequence */
 	FLOW_PROBED,
 	FLOW_WAITING, /* it was refused, and probes again after a while */
@@ -22,7 +22,7 @@ enum stall_cause {
 };
 
 struct requester {
-	enum flow flow;
+	enum flow_state flow;
 	uint8_t attempt;
 	uint8_t reads; /* reads and atomics between head and next */
 	uint16_t peer_incarnation;

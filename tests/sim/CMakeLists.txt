@@ -1,0 +1,12 @@
+file(GLOB sources CONFIGURE_DEPENDS *.c)
+add_executable(simulator ${sources})
+target_include_directories(simulator PRIVATE ..)
+target_link_libraries(simulator PRIVATE engine proxy)
+
+if(PROVERB_SANITIZE)
+  set(seeds 400)
+else()
+  set(seeds 4000)
+endif()
+add_test(NAME sim.seeds COMMAND simulator 1 ${seeds})
+set_tests_properties(sim.seeds PROPERTIES LABELS sim TIMEOUT 240)

@@ -1,0 +1,197 @@
+/* simulator FIRST COUNT [-v]: runs COUNT seeds from FIRST on. */
+#include "model.h"
+#include "network.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#define STEPS 1500u
+#define LONGEST_STEP (100 * MICROSECOND)
+#define LONGEST_STOP (20 * MILLISECOND)
+#define QUIET_STEP (5 * MILLISECOND)
+/* Longer than any back-off and retry budget, and shorter than the stall timeout. */
+#define TIME_TO_FINISH (1500 * MILLISECOND)
+#define ROUNDS_AT_ONE_TIME 20000u
+#define SEEDS_TO_SEE_ALL 300u
+
+static struct process *any_process(void)
+{
+	return &processes[sim_below(PROCESSES)];
+}
+
+/* Runs everything fairly until nothing moves, at one moment. Returns model_wind_down's answer. */
+static bool run_until_quiet(bool with_model)
+{
+	for (unsigned round = 0; round < ROUNDS_AT_ONE_TIME; round++) {
+		bool moved = false;
+		bool done = with_model && model_wind_down();
+
+		for (unsigned i = 0; i < PROCESSES; i++) {
+			moved |= process_step(&processes[i]);
+			moved |= process_runs(&processes[i]) && cq_count(&processes[i].cq);
+			model_reap(&processes[i]);
+		}
+		for (unsigned host = 0; host < HOSTS; host++)
+			moved |= network_step_proxy(host);
+		if (!moved)
+			return done;
+	}
+	sim_fail("frames go round without end");
+}
+
+static void run_outage(struct process *process)
+{
+	uint64_t end = sim_now + STALL_TIMEOUT + TIME_TO_FINISH;
+
+	sim_trace("process %u is stopped for longer than the stall timeout", process->index);
+	model_expect_outage(process);
+	process->stopped_until = NEVER;
+	for (; sim_now < end; sim_now += 4 * QUIET_STEP)
+		run_until_quiet(true);
+	model_check_outage(process);
+	process->stopped_until = 0;
+}
+
+static void inject_fault(void)
+{
+	struct process *process = any_process();
+
+	switch (sim_below(8)) {
+	case 0:
+	case 1:
+		network_reset_a_link();
+		break;
+	case 2:
+		network_reset_trunk();
+		break;
+	case 3:
+		model_take_down();
+		break;
+	case 4:
+		network_review_pools();
+		break;
+	case 5:
+		process->stopped_until = sim_now + sim_below(LONGEST_STOP);
+		break;
+	default:
+		if (process_runs(process))
+			process_set_ticking(process, sim_one_in(2));
+	}
+}
+
+static void take_a_step(uint32_t posting, uint32_t receiving)
+{
+	uint32_t choice = sim_below(100);
+
+	if (choice < posting)
+		model_post_request();
+	else if (choice < posting + receiving)
+		model_post_receive();
+	else if (choice < 45)
+		model_reap(any_process());
+	else if (choice < 50)
+		model_bring_up();
+	else if (choice < 70)
+		network_step_proxy(sim_below(HOSTS));
+	else
+		process_step(any_process());
+	sim_now += sim_below(LONGEST_STEP);
+}
+
+static void finish(void)
+{
+	uint64_t deadline = sim_now + TIME_TO_FINISH;
+
+	while (!run_until_quiet(true)) {
+		sim_now += QUIET_STEP;
+		REQUIRE(sim_now < deadline, "requests are still outstanding, long after any fault");
+	}
+	model_destroy_qps();
+	for (unsigned review = 0; review < 5; review++) {
+		run_until_quiet(false);
+		network_review_pools();
+		sim_now += SECOND;
+	}
+	run_until_quiet(false);
+	model_check_memory();
+	network_finish();
+	for (unsigned i = 0; i < PROCESSES; i++)
+		process_finish(&processes[i]);
+}
+
+static void run_seed(uint64_t seed)
+{
+	sim_seed(seed);
+	network_start();
+	model_start();
+
+	uint32_t posting = 2 + sim_below(12);
+	uint32_t receiving = 1 + sim_below(20);
+	uint32_t steps_between_faults = 20u << sim_below(7);
+	uint32_t outage_at = sim_below(8 * STEPS);
+
+	network_set_flaky(sim_one_in(3));
+	for (unsigned i = 0; i < PROCESSES; i++)
+		process_set_ticking(&processes[i], sim_one_in(2));
+	for (uint32_t step = 0; step < STEPS; step++) {
+		if (sim_one_in(steps_between_faults))
+			inject_fault();
+		if (step == outage_at)
+			run_outage(any_process());
+		take_a_step(posting, receiving);
+	}
+	network_set_flaky(false);
+	finish();
+}
+
+static bool report(uint64_t count)
+{
+	static const char *const names[SEEN_COUNT] = {
+		[SEEN_COMPLETIONS] = "requests completed",
+		[SEEN_RNRS] = "RNR answers",
+		[SEEN_RESENDS] = "resends",
+		[SEEN_LINK_RESETS] = "link resets",
+		[SEEN_TRUNK_RESETS] = "trunk resets",
+		[SEEN_RECONNECTS] = "reconnections",
+		[SEEN_DEADLINES] = "deadlines",
+		[SEEN_REJECTIONS] = "rejections",
+		[SEEN_BYTES_IN_PLACE] = "bytes received in place",
+		[SEEN_FULL_LINKS] = "sends that found a link full",
+		[SEEN_POOL_GROWTH] = "pools drawn on",
+	};
+	bool saw_all = true;
+
+	for (size_t i = 0; i < SEEN_COUNT; i++) {
+		printf("%12" PRIu64 " %s\n", sim_seen[i], names[i]);
+		saw_all &= sim_seen[i] > 0;
+	}
+	if (saw_all || count < SEEDS_TO_SEE_ALL)
+		return true;
+	fprintf(stderr, "the simulator no longer reaches everything that it counts\n");
+	return false;
+}
+
+static bool parse_number(const char *text, uint64_t *number)
+{
+	char *end;
+
+	*number = strtoull(text, &end, 10);
+	return end != text && !*end;
+}
+
+int main(int argc, char **argv)
+{
+	uint64_t first;
+	uint64_t count;
+
+	sim_verbose = argc == 4 && !strcmp(argv[3], "-v");
+	if (argc != 3 + sim_verbose || !parse_number(argv[1], &first) ||
+	    !parse_number(argv[2], &count)) {
+		fprintf(stderr, "usage: simulator FIRST_SEED COUNT [-v]\n");
+		return 2;
+	}
+	for (uint64_t seed = first; seed < first + count; seed++)
+		run_seed(seed);
+	return report(count) ? 0 : 1;
+}
