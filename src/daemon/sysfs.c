@@ -95,7 +95,7 @@ static void put_port(struct tree *tree, const struct address *host, bool etherne
 {
 	put(tree, PORT "state", "4: ACTIVE");
 	put(tree, PORT "phys_state", text_of("%d: LinkUp", DEVICE_PHYSICAL_STATE).text);
-	put(tree, PORT "rate", DEVICE_RATE_TEXT);
+	put(tree, PORT "rate", text_of("%d Gb/sec (" DEVICE_LANES_TEXT ")", DEVICE_RATE_GBPS).text);
 	put(tree, PORT "link_layer", ethernet ? "Ethernet" : "InfiniBand");
 	put(tree, PORT "lid", text_of("0x%x", ethernet ? 0 : address_lid(host)).text);
 	put(tree, PORT "lid_mask_count", "0");

@@ -15,12 +15,14 @@
 #define DEVICE_CLASS_LINK "../device"
 
 #define DEVICE_FIRMWARE "1.0.0"
+#define DEVICE_VENDOR 0x027076 /* a locally administered OUI, so no real vendor's */
 #define DEVICE_PKEY 0xffff
 #define DEVICE_SM_LID 1
 #define DEVICE_PHYSICAL_STATE 5 /* LinkUp */
-/* active_width, active_speed, and the two as text. */
+/* active_width, active_speed, and what the two come to. */
 #define DEVICE_WIDTH 2
 #define DEVICE_SPEED 32
-#define DEVICE_RATE_TEXT "100 Gb/sec (4X EDR)"
+#define DEVICE_RATE_GBPS 100
+#define DEVICE_LANES_TEXT "4X EDR"
 
 #endif
