@@ -1,6 +1,7 @@
 #include "client/links.h"
 
 #include "client/session.h"
+#include "engine/qp.h"
 #include "wire/control_socket.h"
 
 #include <stdlib.h>
@@ -8,6 +9,7 @@
 #include <unistd.h>
 
 #define BULK_BUDGET (8 * MIB)
+#define FINISH_PATIENCE (250 * MILLISECOND)
 #define TEND_PERIOD (200 * MILLISECOND)
 /* Up to this many sockets, reading each costs less than asking which are ready. */
 #define SOCKETS_POLLED_BLINDLY 2u
@@ -321,5 +323,31 @@ void links_linger(struct client *client, uint64_t deadline)
 		links_check_descriptors(client);
 		if (!links_poll(client))
 			nanosleep(&step, NULL);
+	}
+}
+
+static bool sends_are_under_way(const struct qp *qp)
+{
+	return qp->state == IBV_QPS_RTS && qp_is_reliable(qp) && qp->sq.head != qp->sq.tail &&
+	       qp->requester.flow != FLOW_WAITING && !qp->requester.peer_gone && !qp->route.error;
+}
+
+void links_finish_sends(struct client *client, const struct qp *qp)
+{
+	struct timespec step = clock_timespec(LINGER_STEP);
+	uint64_t began = clock_now();
+
+	if (client->inherited || began < client->impatient_until)
+		return;
+	while (sends_are_under_way(qp)) {
+		/* Many QPs to one silent host must not each cost the whole wait. */
+		if (clock_now() >= began + FINISH_PATIENCE) {
+			client->impatient_until = clock_now() + 4 * FINISH_PATIENCE;
+			return;
+		}
+		client_leave(client);
+		nanosleep(&step, NULL);
+		client_enter(client);
+		links_catch_up(client);
 	}
 }

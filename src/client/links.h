@@ -12,7 +12,7 @@ struct client_link {
 	struct peer peer;
 	uint64_t id; /* the daemon's; the loop has none */
 	uint64_t peer_session;
-	uint32_t events;	  /* that link_events waits for */
+	uint32_t events; /* that link_events waits for */
 };
 
 /* Returns 0 or -errno. */
@@ -45,5 +45,9 @@ void links_disarm(struct client *client);
 uint64_t links_tend(struct client *client, uint64_t now);
 /* Sends what is owed, and waits until the deadline at most for it to be safe. */
 void links_linger(struct client *client, uint64_t deadline);
+/* A NIC has carried out what was posted long before a QP can be moved to the error state, and
+ * programs that send and then disconnect rely on it. This waits briefly, without the lock, for a
+ * reliable QP's requests to be acknowledged, unless the other end is refusing them. */
+void links_finish_sends(struct client *client, const struct qp *qp);
 
 #endif

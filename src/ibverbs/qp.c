@@ -316,6 +316,8 @@ EXPORT int ibv_modify_qp(struct ibv_qp *verbs, struct ibv_qp_attr *attr, int mas
 
 	client_enter(handle->client);
 	/* What was sent before a disconnect is delivered, not flushed. */
+	if (stops && attr->qp_state == IBV_QPS_ERR)
+		links_finish_sends(handle->client, handle->qp);
 	if (stops && qp_receives(handle->qp))
 		links_catch_up(handle->client);
 
