@@ -83,6 +83,8 @@ void peer_fail(struct peer *peer, const struct failure *failure)
 {
 	struct loop *loop = &peer->daemon->loop;
 	bool was_up = peer->state == PEER_UP;
+	/* A connection that fails as soon as it is up must not be made again in a tight loop. */
+	bool had_lasted = was_up && loop->now - peer->state_since >= TICK;
 
 	note_failure(peer, failure, was_up);
 	if (peer_has_line(peer)) {
@@ -94,7 +96,7 @@ void peer_fail(struct peer *peer, const struct failure *failure)
 		peer->keep_calling_until = loop->now + RECALL_TIME;
 	else
 		routes_fail(&peer->routes, failure);
-	if (was_up || failure->error == ETIMEDOUT)
+	if (had_lasted || failure->error == ETIMEDOUT)
 		timer_start(loop, &peer->tick, 0);
 	report_loss(peer, failure);
 }

@@ -12,6 +12,10 @@ link set void up arp off
 link set void-end up
 route add default via 10.9.0.254
 EOT
+# Where the kernel has no IPv6, its test is skipped.
+for address in fd00::2 fd00::3; do
+	ip address add "$address/64" dev void nodad 2>/dev/null || true
+done
 cd "$WORK"
 make_key
 "$@"

@@ -5,6 +5,7 @@
 #include <poll.h>
 #include <sched.h>
 #include <stdio.h>
+#include <sys/ioctl.h>
 #include <sys/socket.h>
 
 #define SOME_KEY "0123456789abcdef0123456789abcdef"
@@ -175,6 +176,55 @@ static void direct_links_outlive_a_daemon_and_proxied_ones_are_lost(void **state
 	pipe_transfer(&direct[0]->pipe, &direct[1]->pipe, MIB);
 }
 
+static void set_loopback(bool up)
+{
+	struct ifreq request = { .ifr_name = "lo", .ifr_flags = up ? IFF_UP : 0 };
+	int fd = socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+
+	assert_int_equal(ioctl(fd, SIOCSIFFLAGS, &request), 0);
+	close(fd);
+}
+
+static void a_partition_is_noticed_and_healed(void **state)
+{
+	struct host *near = host_start(2, "");
+	struct host *far = host_start(3, "");
+	struct program *senders[] = { program_start(near, MODE_PROXY),
+				      program_start(near, MODE_PROXY) };
+	struct program *receivers[] = { program_start(far, MODE_PROXY),
+					program_start(far, MODE_AUTO) };
+
+	(void)state;
+	for (size_t i = 0; i < ARRAY_LEN(senders); i++)
+		programs_link(senders[i], receivers[i]);
+	set_loopback(false);
+	for (size_t i = 0; i < ARRAY_LEN(senders); i++)
+		assert_true(pipe_fill(&senders[i]->pipe, 100));
+	for (size_t i = 0; i < ARRAY_LEN(senders); i++)
+		assert_int_equal(program_await(senders[i], CONTROL_LINK_CLOSED), 0);
+	set_loopback(true);
+	for (size_t i = 0; i < ARRAY_LEN(senders); i++) {
+		programs_link(senders[i], receivers[i]);
+		pipe_transfer(&senders[i]->pipe, &receivers[i]->pipe, MIB);
+	}
+}
+
+static void ethernet_hosts_may_use_ipv6(void **state)
+{
+	(void)state;
+	if (access("/proc/net/if_inet6", F_OK))
+		skip();
+	assert_contains(host_refusal("--key-file key --listen fd00::2"), "--link-layer ethernet");
+
+	struct program *a =
+		program_start(host_start(2, "--link-layer ethernet --listen fd00::2"), MODE_AUTO);
+	struct program *b = program_start(
+		host_start(3, "--link-layer ethernet --listen fd00::3/128"), MODE_PROXY);
+
+	programs_link(a, b);
+	pipe_transfer(&a->pipe, &b->pipe, MIB);
+}
+
 static void a_program_in_another_network_is_proxied(void **state)
 {
 	struct host *host = host_start(2, "");
@@ -231,6 +281,8 @@ int main(void)
 		daemon_test(without_listen_there_is_no_network),
 		daemon_test(versions_refuse_each_other_by_name),
 		daemon_test(direct_links_outlive_a_daemon_and_proxied_ones_are_lost),
+		daemon_test(a_partition_is_noticed_and_healed),
+		daemon_test(ethernet_hosts_may_use_ipv6),
 		daemon_test(a_program_in_another_network_is_proxied),
 		daemon_test(an_idle_proxy_sleeps_and_gives_its_room_back),
 	};
