@@ -1,0 +1,15 @@
+#!/bin/bash
+# Builds the library and the tests that use threads under ThreadSanitizer, and runs them.
+set -euo pipefail
+cd "$(dirname "$0")/../.."
+
+build="build-tsan"
+programs=(verbs_thread_test verbs_event_test)
+cmake -S . -B $build -G Ninja -DCMAKE_C_FLAGS=-fsanitize=thread >/dev/null
+cmake --build $build --target proverb ibverbs rdmacm "${programs[@]}" | sed '/^\[/d'
+
+export PROVERB=$build/bin/proverb TSAN_OPTIONS=halt_on_error=1
+for path in loop loop-proxy; do
+	# Older runtimes cannot start under the address randomisation of newer kernels.
+	setarch -R tests/verbs/run.sh $path infiniband "${programs[@]/#/$build/tests/verbs/}"
+done
