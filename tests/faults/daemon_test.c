@@ -1,0 +1,78 @@
+/* The daemon of the server's host is killed. */
+#include "fixture/scene.h"
+#include "fixture/traffic.h"
+
+#include <signal.h>
+
+#define STALL_MS 1000
+
+static int try_qp(void *subject, void *unused)
+{
+	const struct end *end = subject;
+	struct ibv_qp_init_attr attr = { .send_cq = end->send_cq,
+					 .recv_cq = end->recv_cq,
+					 .cap = { 1, 1, 1, 1, 0 },
+					 .qp_type = IBV_QPT_RC };
+	struct ibv_qp *qp = ibv_create_qp(end->pd, &attr);
+
+	(void)unused;
+	return qp ? ibv_destroy_qp(qp) : errno;
+}
+
+static struct traffic *kill_daemon_under_traffic(void)
+{
+	scene_open(STALL_MS);
+	pair_connect();
+	expect_delivery(a);
+
+	struct traffic *traffic = traffic_start(near, far, 256 * KIB);
+
+	traffic_expect_progress(traffic);
+	assert_ok(kill(daemon_of(SERVER), SIGKILL));
+	return traffic;
+}
+
+static void expect_life_without_a_daemon(void)
+{
+	assert_int_not_equal(node_call(far, try_qp, b, NULL, 0), 0);
+	post_recv(b, .id = 1);
+	end_enter(b, IBV_QPS_ERR);
+	expect_recv(b, 1, IBV_WC_WR_FLUSH_ERR);
+	ends_close();
+	node_close(far);
+}
+
+TEST(qps_with_their_own_link_carry_on)
+{
+	struct traffic *traffic = kill_daemon_under_traffic();
+
+	sleep_ms(100);
+	traffic_finish(traffic);
+	sleep_ms(STALL_MS + 500);
+	expect_delivery(a);
+	expect_delivery(b);
+	expect_life_without_a_daemon();
+}
+
+TEST(proxied_qps_fail_in_time)
+{
+	struct traffic *traffic = kill_daemon_under_traffic();
+	int64_t start = now_ms();
+
+	assert_int_equal(traffic_await_failure(traffic), IBV_WC_RETRY_EXC_ERR);
+	assert_in_range(now_ms() - start, 0, STALL_MS + SLACK_MS);
+	start = now_ms();
+	complete(traffic->receiver, IBV_WC_RETRY_EXC_ERR, .length = 8);
+	assert_in_range(now_ms() - start, 0, STALL_MS + SLACK_MS);
+	expect_life_without_a_daemon();
+}
+
+int main(int argc, char **argv)
+{
+	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(qps_with_their_own_link_carry_on),
+		cmocka_unit_test(proxied_qps_fail_in_time),
+	};
+
+	return scene_run(tests, ARRAY_LEN(tests), argc, argv);
+}

@@ -1,0 +1,36 @@
+#!/bin/bash
+# run.sh PROGRAM PATTERN PATHS [DAEMON OPTION...]: runs the fault tests whose names match, on each
+# of the paths, which are joined by commas. With AFTER_RESTART, the tests kill the server's daemon,
+# and that program must then pass on a new one that "proverb run" starts.
+
+# shellcheck source=tests/lib/hosts.sh
+source "$(dirname "$0")/../lib/hosts.sh"
+hosts_enter "$@"
+
+program=$1 pattern=$2 paths=$3
+shift 3
+# Memory must run out with an error, and what is freed must leave the process.
+export ASAN_OPTIONS=${ASAN_OPTIONS:+$ASAN_OPTIONS:}allocator_may_return_null=1:quarantine_size_mb=1
+
+# describe PLACE HOST
+describe() {
+	export "$1_DIR=$(host_dir "$2")" "$1_MODE=$(host_mode "$2")" "$1_DAEMON=$(daemon_pid "$2")" \
+		"$1_NETNS=/proc/$(host_pid "$2")/ns/net" "$1_ADDRESS=$(host_address "$2")"
+}
+
+hosts_up 2
+status=0
+for path in ${paths//,/ }; do
+	echo "On the $path path:"
+	path_up "$path" "$@"
+	describe SERVER "$SERVER"
+	describe CLIENT "$CLIENT"
+	on "$CLIENT" "$PROVERB" run -- "$program" "$pattern" || status=1
+	if [[ ${AFTER_RESTART:-} ]]; then
+		daemon_down "$SERVER" KILL
+		on "$SERVER" "$PROVERB" run -- "$AFTER_RESTART" 'sends_of_every_length_arrive'
+		on "$SERVER" "$PROVERB" stop
+	fi
+done
+path_down
+exit $status
