@@ -19,6 +19,7 @@ struct account {
 	uid_t user;
 	uint64_t used[QUOTA_COUNT];
 	uint64_t limit[QUOTA_COUNT];
+	struct stats_ledger ledger;
 };
 
 /* Admits the user at the other end of socket, or returns -errno. An account lasts as long as the

@@ -54,6 +54,7 @@ static int prepare(struct daemon *daemon, struct failure *failure)
 {
 	int err = watch_signals(daemon);
 
+	daemon->started = clock_now();
 	list_init(&daemon->refused);
 	list_init(&daemon->memberships);
 	relays_init(daemon);

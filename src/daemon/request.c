@@ -206,6 +206,7 @@ static const struct handler {
 	[CONTROL_GROUP_LEAVE] = { FROM_DEVICE, on_group_leave },
 	[CONTROL_GROUP_DATAGRAM] = { FROM_DEVICE, group_send },
 	[CONTROL_CM] = { 1u << ROLE_CM, on_cm },
+	[CONTROL_STATS] = { FROM_ANY, stats_handle },
 	[CONTROL_SETTINGS] = { FROM_ANY, on_settings },
 	[CONTROL_HOLD] = { FROM_ANY, on_hold },
 	[CONTROL_STOP] = { FROM_ANY, on_stop },

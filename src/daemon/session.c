@@ -56,6 +56,7 @@ static void session_close(struct session *session)
 	table_remove(&daemon->sessions, session->id);
 	if (session->cm)
 		cm_client_close(session->cm);
+	stats_close_session(session);
 	routes_cancel(session);
 	links_close(session);
 	groups_leave(session);
@@ -259,6 +260,7 @@ static int session_register(struct daemon *daemon, struct session *session, int 
 	timer_init(&session->end, on_end);
 	list_init(&session->refused_node);
 	list_init(&session->routes);
+	stats_open_session(session);
 
 	int err = table_put(&daemon->sessions, session->id, session);
 

@@ -35,6 +35,7 @@ struct session {
 	unsigned route_count;
 	unsigned memberships;
 	struct cm_client *cm;
+	struct session_stats stats;
 };
 
 /* Takes fd. If error is set, the program is only told that the daemon lacks that resource. */

@@ -7,6 +7,7 @@
 #include "daemon/door.h"
 #include "daemon/loop.h"
 #include "daemon/network.h"
+#include "daemon/stats.h"
 #include "proxy/pool.h"
 #include "wire/control.h"
 
@@ -40,6 +41,8 @@ struct daemon {
 	struct list memberships;
 	struct list holds;
 	struct timer idle;
+	uint64_t started;
+	struct stats_ledger ledger;
 	struct log_limit complaints; /* about what programs and peers do */
 };
 
