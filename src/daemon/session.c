@@ -86,6 +86,9 @@ void session_end(struct session *session)
 
 void sessions_close(struct daemon *daemon)
 {
+	/* No program is told that another's session has ended: their local link outlives us. */
+	table_for_each(slot, &daemon->sessions)
+		((struct session *)slot->value)->ending = true;
 	for (struct table_slot *slot; (slot = table_next(&daemon->sessions, NULL));)
 		session_close(slot->value);
 	table_clear(&daemon->sessions);
