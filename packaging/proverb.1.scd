@@ -42,6 +42,9 @@ Every setting of *proverb.conf*(5) is an option of every command: _key_file_ is
 *config*
 	Prints every setting in force and where it came from.
 
+*stats* [*--json*|*--prometheus*]
+	Prints the counters of each program, QP and peer.
+
 *help* [_command_|*settings*]
 	Describes a command, or lists every setting.
 
