@@ -42,8 +42,8 @@ a_run_inside_a_run_preloads_once_and_keeps_the_users() {
 	local once
 	once=$(proverb run printenv LD_PRELOAD)
 	same "$(proverb run "$PROVERB" run printenv LD_PRELOAD)" "$once"
-	same "$(ASAN_OPTIONS=verify_asan_link_order=0 LD_PRELOAD=libm.so.6 \
-		proverb run printenv LD_PRELOAD)" "libm.so.6:$once"
+	same "$(ASAN_OPTIONS=verify_asan_link_order=0 LD_PRELOAD=libutil.so.1 \
+		proverb run printenv LD_PRELOAD)" "libutil.so.1:$once"
 	same "$(DAT_OVERRIDE=/my/dat.conf proverb run printenv DAT_OVERRIDE)" /my/dat.conf
 	has "$(proverb run "$PROVERB" run --device-name rxe0 sh -c 'cat "$DAT_OVERRIDE"')" \
 		'^proverb .*"rxe0 1"'
