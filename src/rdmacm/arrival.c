@@ -147,7 +147,9 @@ void arrival_end(void)
 
 	table_for_each(slot, &id_table)
 		listened |= orphan(slot->value);
+	/* The context has died with the daemon, and new ids may find another. */
+	device_forget();
 	if (listened)
 		log_warn("the daemon has gone: connections stand, but no new one can reach this "
-			 "program until it is restarted");
+			 "program until it listens anew");
 }

@@ -9,7 +9,7 @@
 #include <stdlib.h>
 
 static struct device *current;
-static struct device *inherited;
+static struct device *forgotten;
 
 static uint8_t port_rate(const struct ibv_port_attr *port)
 {
@@ -125,10 +125,10 @@ struct ibv_xrcd *device_xrcd(struct device *device)
 
 void device_forget(void)
 {
-	/* Inherited ids may still point to it, and a leak checker should find it reachable. */
+	/* Ids may still point to it, and a leak checker should find it reachable. */
 	if (current) {
-		current->inherited = inherited;
-		inherited = current;
+		current->older = forgotten;
+		forgotten = current;
 	}
 	current = NULL;
 }

@@ -10,7 +10,7 @@
 #define DEVICE_PORT 1u
 #define DEVICE_PKEY 0xffffu
 
-/* Constant, but for xrcd and inherited. */
+/* Constant, but for xrcd and older. */
 struct device {
 	struct ibv_context *verbs;
 	struct ibv_pd *pd;
@@ -21,14 +21,14 @@ struct device {
 	uint8_t rate; /* enum ibv_rate */
 	uint8_t max_initiator_depth;
 	uint8_t max_responder_resources;
-	struct device *inherited; /* the one before it, in a chain of forks */
+	struct device *older; /* among those forgotten */
 };
 
 /* Opens it on first use. Returns 0 or -errno. */
 int device_get(struct device **out);
 /* Returns NULL with errno set. */
 struct ibv_xrcd *device_xrcd(struct device *device);
-/* In a forked child, with the lock: the next device_get opens a context of the child's own. */
+/* With the lock: the next device_get opens a new context. For a forked child, or a new daemon. */
 void device_forget(void);
 
 #endif
