@@ -11,7 +11,8 @@ CONFIGURE = cmake -S . -B "$(BUILD)" -G Ninja --log-level=WARNING $(CMAKE_FLAGS)
 CTEST = cd "$(BUILD)" && ctest --output-on-failure --no-tests=error -j3 $(CTEST_FLAGS)
 
 .NOTPARALLEL:
-.PHONY: all everything configure test test-packaging test-kernel demo bench lint installable install deb clean
+.PHONY: all everything configure test test-packaging test-kernel soak demo bench lint
+.PHONY: installable install deb clean
 
 all:
 	@scripts/packages build
@@ -35,6 +36,9 @@ test-packaging: everything
 test-kernel: everything
 	@scripts/packages kernel
 	tests/kernel/run "$(BUILD)"
+
+soak: everything
+	BUILD="$(BUILD)" tests/sim/soak
 
 demo: all
 	@scripts/packages demo
