@@ -191,20 +191,6 @@ void model_post_receive(void)
 		continue;
 }
 
-void model_take_down(void)
-{
-	unsigned side;
-	struct connection *connection = pick(&side);
-
-	if (!connection || connection->stages[side] == STAGE_DOWN)
-		return;
-	take_down(connection, side);
-	/* Both at once leaves the most old frames in flight. */
-	if (connection->stages[side] == STAGE_DOWN && sim_one_in(2) &&
-	    process_runs(connection->flows[!side].process))
-		take_down(connection, !side);
-}
-
 static void bring_up(struct connection *connection, unsigned side, bool fully)
 {
 	if (connection->stages[side] == STAGE_DOWN)
@@ -218,6 +204,25 @@ static void bring_up(struct connection *connection, unsigned side, bool fully)
 		if (!fully)
 			return;
 	}
+}
+
+void model_take_down(void)
+{
+	unsigned side;
+	struct connection *connection = pick(&side);
+
+	if (!connection || connection->stages[side] == STAGE_DOWN)
+		return;
+	take_down(connection, side);
+	if (connection->stages[side] != STAGE_DOWN || sim_one_in(3) ||
+	    !process_runs(connection->flows[!side].process))
+		return;
+	/* Down and up again at once leaves the most old frames in flight. */
+	take_down(connection, !side);
+	if (sim_one_in(3))
+		return;
+	bring_up(connection, side, true);
+	bring_up(connection, !side, true);
 }
 
 void model_bring_up(void)
