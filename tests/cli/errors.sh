@@ -6,6 +6,9 @@ hosts_enter "$@"
 
 a_missing_program() {
 	refused 127 "cannot find the program 'no-such'; install it" proverb run no-such
+	mkdir -m 0 closed
+	PATH=$PWD/closed:$PATH refused 127 'cannot find the program' \
+		setpriv --bounding-set -dac_override,-dac_read_search "$PROVERB" run no-such
 	touch plain
 	refused 126 "cannot run './plain': Permission denied; check" proverb run ./plain
 	echo '#!/no/such/shell' >script
