@@ -18,8 +18,14 @@ class MeasureError(Exception):
     """A run failed, or printed no figures."""
 
 
+class Disturbed(Exception):
+    """The tool could not measure this time, through no fault of what it measures."""
+
+
 def _perftest_row(output: str, heading: str, columns: int) -> list[float]:
     """The first line of numbers below the heading; warnings may come between."""
+    if "Correlation coefficient" in output:
+        raise Disturbed("perftest could not calibrate its clock")
     for line in output.partition(heading)[2].splitlines():
         if re.fullmatch(r"(\s+\d+(\.\d+)?)+\s*", line) and len(line.split()) >= columns:
             return [float(word) for word in line.split()]

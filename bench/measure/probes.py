@@ -71,11 +71,14 @@ class Pair(Probe):
             server.await_port(port)
             with start(call, client_host.on(bed.cores[0 if self.one_core else 1])) as client:
                 try:
-                    sample = self.parse(client.finish(), effort)
+                    output = client.finish()
                 except MeasureError as error:
                     raise MeasureError(f"{error}\n{server.failure('was its server')}") from error
-            server.finish()
-        return sample
+                server.finish()
+                try:
+                    return self.parse(output, effort)
+                except MeasureError as error:
+                    raise client.failure(f"ended, but {error}") from error
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator, Mapping, Sequence
 
-from .parsers import MeasureError, Sample
+from .parsers import Disturbed, MeasureError, Sample
 from .probes import Effort, Probe
 from .results import Section
 from .testbed import Testbed
@@ -35,9 +35,14 @@ class Pacer:
         self.pilot: Sample = {}
 
     def _run(self) -> Sample:
-        before = self.bed.cpu_seconds()
-        sample = self.probe.run(self.bed, Effort(self.count, self.seconds))
-        return sample | {"cpu_seconds": self.bed.cpu_seconds() - before}
+        for _ in range(ATTEMPTS):
+            before = self.bed.cpu_seconds()
+            try:
+                sample = self.probe.run(self.bed, Effort(self.count, self.seconds))
+                return sample | {"cpu_seconds": self.bed.cpu_seconds() - before}
+            except Disturbed as error:
+                cause = error
+        raise MeasureError(f"{cause}, {ATTEMPTS} times in a row; is the machine busy?")
 
     def _lengthen(self, short: Sample) -> None:
         factor = MARGIN * self.seconds / max(short["seconds"], 1e-6)

@@ -51,6 +51,10 @@ class Parsers(unittest.TestCase):
         output = PERFTEST_BANDWIDTH_HEADING + warning + PERFTEST_BANDWIDTH_ROW
         self.assert_near(parsers.perftest_bandwidth(output, 100)["rate"], 889)
 
+    def test_perftests_figures_are_void_when_it_could_not_calibrate_its_clock(self):
+        output = "Correlation coefficient r^2: 0.81 < 0.9\n" + PERFTEST_LATENCY
+        self.assertRaises(parsers.Disturbed, parsers.perftest_latency, output, halved=True)
+
     def test_ucx_latency_is_of_the_whole_run(self):
         sample = parsers.ucx_latency(UCX_HEADING + "2000,0.246,0.150,0.172,50,44,6666666,5797241\n")
         self.assert_near(sample["latency"], 0.172e-6)

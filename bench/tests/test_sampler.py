@@ -4,7 +4,7 @@ import unittest
 from dataclasses import dataclass
 
 from measure import rows
-from measure.parsers import MeasureError
+from measure.parsers import Disturbed, MeasureError
 from measure.probes import Probe
 from measure.sampler import schedule, take_samples
 
@@ -33,6 +33,8 @@ class Pretend(Probe):
         bed.runs += 1
         if self.name == "broken":
             raise MeasureError("it broke")
+        if self.name == "always disturbed" or (self.name == "disturbed" and bed.runs % 2):
+            raise Disturbed("no clock")
         bed.cpu += 0.25 + 2 * effort.count / 1000
         return {"seconds": 0.05 + effort.count / 1000, "bytes": effort.count * 2**20}
 
@@ -47,6 +49,12 @@ class Sampling(unittest.TestCase):
     def test_cpu_time_leaves_out_the_start(self):
         [(_, sample)] = take_samples({Pretend("a"): 1}, Ledger(), 0.5)
         self.assertAlmostEqual(sample["cpu"], 2.048)
+
+    def test_a_disturbed_run_is_repeated_but_not_for_ever(self):
+        rounds = {Pretend("disturbed"): 1, Pretend("always disturbed"): 1}
+        [(_, sample), (_, failure)] = take_samples(rounds, Ledger(), 0.5)
+        self.assertGreaterEqual(sample["seconds"], 0.5)
+        self.assertIn("no clock, 6 times", failure)
 
     def test_rounds_interleave_and_go_on_past_a_failure(self):
         rounds = {Pretend("a"): 3, Pretend("broken"): 3, Pretend("b"): 2}
