@@ -6,6 +6,7 @@
 #include <fcntl.h>
 #include <stdarg.h>
 #include <stdio.h>
+#include <stdlib.h>
 
 struct symbol {
 	const char *name;
@@ -107,13 +108,14 @@ int verbs_cm_api_load(struct verbs_cm_api *api, struct verbs_reason *reason)
 
 int verbs_explain(struct verbs_reason *reason, int error, const char *remedy, const char *what, ...)
 {
-	const char *name = strerrorname_np(error);
 	va_list arguments;
 
+	error = abs(error);
 	va_start(arguments, what);
 	vsnprintf(reason->text, sizeof(reason->text), what, arguments);
 	va_end(arguments);
 
+	const char *name = strerrorname_np(error);
 	size_t used = strlen(reason->text);
 
 	snprintf(reason->text + used, sizeof(reason->text) - used, ": %s (%s); %s", strerror(error),

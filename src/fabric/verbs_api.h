@@ -64,7 +64,8 @@ struct verbs_cm_api {
 int verbs_api_load(struct verbs_api *api, struct verbs_reason *reason);
 int verbs_cm_api_load(struct verbs_cm_api *api, struct verbs_reason *reason);
 
-/* Writes "WHAT: error text (ERRNO); REMEDY" and returns -error. */
+/* Writes "WHAT: error text (ERRNO); REMEDY" and returns -errno. error may have either sign, as
+ * what providers return has. */
 int verbs_explain(struct verbs_reason *reason, int error, const char *remedy, const char *what, ...)
 	PRINTF_LIKE(4, 5);
 /* The errno of a call that failed; some providers set none. */

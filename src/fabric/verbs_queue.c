@@ -144,10 +144,9 @@ int verbs_queue_post_receive(struct verbs_queue *queue, uint32_t slot, struct ve
 	struct ibv_recv_wr *refused;
 	int error = ibv_post_recv(queue->qp, &request, &refused);
 
-	/* Some providers return a negative errno. */
 	if (error)
-		return verbs_explain(reason, error < 0 ? -error : error, "see the kernel's log",
-				     "%s refused a receive", queue->nic->name);
+		return verbs_explain(reason, error, "see the kernel's log", "%s refused a receive",
+				     queue->nic->name);
 	return 0;
 }
 

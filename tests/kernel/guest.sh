@@ -10,7 +10,7 @@ LIMIT=90
 source "$(dirname "${BASH_SOURCE[0]}")/../nic/cases.sh"
 
 [[ $HOSTNAME == rdma-vm ]] || fail "run this through tests/kernel/run or tests/kernel/bench"
-HOSTS_ENTERED=yes hosts_enter
+HOSTS_ENTERED=yes hosts_enter "$@"
 NIC=$(ls /sys/class/infiniband)
 NIC_ADDRESS=10.99.0.1
 
