@@ -1,0 +1,158 @@
+/* The UDP port space, and multicast. */
+#include "scene.h"
+
+#include <unistd.h>
+
+#define GRH_LEN 40u
+#define STATUS_UNSUPPORTED 1
+#define STATUS_REJECTED 2
+#define MULTICAST_QPN 0xffffff
+
+static const char note[UINT8_MAX] = "note";
+
+static void send_note(struct rdma_cm_id *id, struct rdma_ud_param *to)
+{
+	struct ibv_ah *handle = ibv_create_ah(id->pd, &to->ah_attr);
+
+	expect(handle);
+	expect_equal(to->qkey, RDMA_UDP_QKEY);
+	expect_ok(rdma_post_ud_send(id, NULL, memcpy(slot(id, 1), note, 5), 5, region(id), 0,
+				    handle, to->qp_num));
+	expect_equal(completion(id->send_cq).status, IBV_WC_SUCCESS);
+	expect_ok(ibv_destroy_ah(handle));
+}
+
+static void expect_note(struct rdma_cm_id *id)
+{
+	expect_equal(completion(id->recv_cq).byte_len, GRH_LEN + 5);
+	expect(!strcmp(slot(id, 0) + GRH_LEN, note));
+}
+
+static struct rdma_cm_id *enquire(uint16_t port)
+{
+	struct rdma_cm_id *id = route_to(RDMA_PS_UDP, port);
+	struct rdma_conn_param param = { .private_data = note, .private_data_len = 181 };
+
+	equip(id);
+	expect_equal(qp_attributes(id->qp).qp_state, IBV_QPS_RTS);
+	expect_errno(rdma_connect(id, &param), EINVAL);
+	param.private_data_len = 180;
+	expect_ok(rdma_connect(id, &param));
+	return id;
+}
+
+static void a_datagram_service_tells_its_qp_client(void)
+{
+	struct rdma_cm_id *id = enquire(hear());
+	struct rdma_ud_param server = expect_event(ESTABLISHED).param.ud;
+
+	expect(server.private_data_len == 136 && !memcmp(server.private_data, note, 136));
+	expect_equal(server.qp_num, hear());
+	send_note(id, &server);
+}
+
+static void a_datagram_service_tells_its_qp_server(void)
+{
+	listen_and_tell(RDMA_PS_UDP, 0);
+
+	struct rdma_cm_event event = expect_event(CONNECT_REQUEST);
+	struct rdma_conn_param param = { .private_data = note, .private_data_len = 5 };
+
+	expect(event.param.ud.private_data_len == 180 &&
+	       !strcmp(event.param.ud.private_data, note));
+	equip(event.id);
+	post_receive(event.id, 0);
+	expect_ok(rdma_accept(event.id, &param));
+	tell(event.id->qp->qp_num);
+	expect_note(event.id);
+	expect_quiet();
+}
+
+static void a_refused_datagram_service_is_unreachable_client(void)
+{
+	enquire(hear());
+	expect(!strcmp(expect_failure(UNREACHABLE, STATUS_REJECTED).param.ud.private_data, note));
+	enquire(1);
+	expect_failure(UNREACHABLE, STATUS_UNSUPPORTED);
+}
+
+static void a_refused_datagram_service_is_unreachable_server(void)
+{
+	listen_and_tell(RDMA_PS_UDP, 0);
+	expect_ok(rdma_reject(take_request(), note, 5));
+}
+
+static struct sockaddr *group(void)
+{
+	return address(strchr(client_address, ':') ? "ff0e::7" : "239.1.2.3", 0);
+}
+
+static struct rdma_cm_id *join(const char *source, uint32_t flags, struct rdma_ud_param *param)
+{
+	struct rdma_cm_id *id = new_id(RDMA_PS_UDP);
+	struct rdma_cm_join_mc_attr_ex attr = { .comp_mask = RDMA_CM_JOIN_MC_ATTR_ADDRESS |
+							     RDMA_CM_JOIN_MC_ATTR_JOIN_FLAGS,
+						.join_flags = flags,
+						.addr = group() };
+
+	expect_errno(rdma_join_multicast_ex(id, &attr, NULL), EINVAL);
+	expect_ok(rdma_resolve_addr(id, address(source, 0), attr.addr, PATIENCE_MS));
+	expect_event(ADDR_RESOLVED);
+	equip(id);
+	post_receive(id, 0);
+	expect_ok(rdma_join_multicast_ex(id, &attr, &attr));
+	*param = expect_event(MULTICAST_JOIN).param.ud;
+	expect(param->private_data == &attr && param->qp_num == MULTICAST_QPN);
+	return id;
+}
+
+static void expect_nothing(struct rdma_cm_id *id)
+{
+	struct ibv_wc wc;
+
+	usleep(QUIET_MS * 1000);
+	expect_equal(ibv_poll_cq(id->recv_cq, 1, &wc), 0);
+}
+
+static void only_full_members_receive_client(void)
+{
+	struct rdma_ud_param to;
+
+	/* A host learns of another's groups once the two have met. */
+	route_to(RDMA_PS_UDP, 1);
+	rendezvous();
+
+	struct rdma_cm_id *id = join(client_address, RDMA_MC_JOIN_FLAG_SENDONLY_FULLMEMBER, &to);
+
+	rendezvous();
+	send_note(id, &to);
+	rendezvous();
+	send_note(id, &to);
+	rendezvous();
+	expect_nothing(id);
+}
+
+static void only_full_members_receive_server(void)
+{
+	struct rdma_ud_param to;
+
+	rendezvous();
+
+	struct rdma_cm_id *id = join(server_address, RDMA_MC_JOIN_FLAG_FULLMEMBER, &to);
+
+	rendezvous();
+	expect_note(id);
+	expect_ok(rdma_leave_multicast(id, group()));
+	expect_errno(rdma_leave_multicast(id, group()), EADDRNOTAVAIL);
+	post_receive(id, 0);
+	rendezvous();
+	rendezvous();
+	expect_nothing(id);
+}
+
+const struct scene datagram_scenes[] = {
+	DUET(a_datagram_service_tells_its_qp),
+	DUET(a_refused_datagram_service_is_unreachable),
+	DUET(only_full_members_receive),
+	{ 0 },
+};

@@ -1,0 +1,104 @@
+#!/bin/bash
+# Scenes in which daemons die, networks break, addresses change and time passes.
+# shellcheck source=tests/cm/common.sh
+source "$(dirname "$0")/common.sh"
+hosts_enter "$@"
+hosts_up 2
+
+# Leaking an id in each round would cost twice this.
+SLACK_KIB=400
+
+# Prints the descriptors and the KiB of private memory that a daemon has.
+footprint() {
+	local pid descriptors
+	pid=$(daemon_pid "$1")
+	descriptors=("/proc/$pid/fd"/*)
+	echo "${#descriptors[@]} $(awk '$1 == "RssAnon:" { print $2 }' "/proc/$pid/status")"
+}
+
+note_footprints() {
+	footprints=("" "$(footprint 1)" "$(footprint 2)")
+}
+
+compare_footprints() {
+	local host before after
+	for host in 1 2; do
+		read -ra before <<<"${footprints[host]}"
+		read -ra after <<<"$(footprint "$host")"
+		((after[0] <= before[0])) || fail "descriptors: ${before[0]}, then ${after[0]}"
+		# A sanitizer keeps freed memory aside, and reports leaks itself when the daemon ends.
+		! grep -q libasan "/proc/$(daemon_pid "$host")/maps" || continue
+		((after[1] <= before[1] + SLACK_KIB)) || fail "KiB: ${before[1]}, then ${after[1]}"
+	done
+}
+
+no_growth() {
+	open_scenes rounds_leave_nothing_behind
+	at_cue before note_footprints
+	at_cue after compare_footprints
+	finish scenes
+}
+
+# The client's goes first, or it might learn that the server's host has no daemon.
+end_daemons() {
+	daemon_down "$CLIENT" "$1"
+	[[ $SERVER == "$CLIENT" ]] || daemon_down "$SERVER" "$1"
+}
+
+# dead_daemons PATH SIGNAL
+dead_daemons() {
+	path_up "$1"
+	PROVERB_AUTOSTART=no open_scenes a_dead_daemon_is_no_disconnect
+	at_cue "end the daemons" end_daemons "$2"
+	at_cue "start new ones" path_up "$1"
+	finish scenes
+	path_down
+}
+
+stopped_daemon() {
+	open_scenes a_stopped_daemon_delays_no_destroying
+	at_cue "stop the daemon" kill -STOP "$(daemon_pid "$CLIENT")"
+	at_cue "continue it" kill -CONT "$(daemon_pid "$CLIENT")"
+	finish scenes
+}
+
+# The sockets go while the network is down, and with them what they had not delivered. Where the
+# kernel cannot destroy sockets, this is only a partition.
+reset_and_mend() {
+	on 2 ss --kill --tcp state established >/dev/null 2>&1 || true
+	ip link set port1 master switch
+}
+
+broken_channel() {
+	open_scenes a_broken_channel_loses_nothing
+	at_cue "cut the network" ip link set port1 nomaster
+	at_cue "reset the channel and mend the network" reset_and_mend
+	finish scenes
+}
+
+explains() {
+	play "$@"
+	expect_output scenes "cannot reach $2: .*host's daemon listens"
+}
+
+new_address() {
+	open_scenes a_new_address_is_local_at_once 10.79.0.1
+	at_cue "add the address" on 1 ip address add 10.79.0.1/24 dev eth0
+	finish scenes
+}
+
+path_up local
+check "no growth, local" no_growth
+check "a stopped daemon" stopped_daemon
+check "a new address" new_address
+check "an absent host" explains an_absent_host_is_an_address_error "$(host_address 99)"
+path_choose proxy
+check "no growth, proxy" no_growth
+path_choose direct
+check "a broken channel" broken_channel
+daemon_down 1
+check "a host with no daemon" explains a_host_with_no_daemon_rejects "$ADDRESS"
+path_down
+
+check "a daemon that is told to stop" dead_daemons local TERM
+check "killed daemons" dead_daemons direct KILL
