@@ -7,6 +7,8 @@
 #include <stdlib.h>
 
 #define SERVICE_LEVEL_MASK 0xfu
+#define ROCE_PACKET_IPV6 1
+#define ROCE_PACKET_IPV4 2
 
 struct attachment {
 	struct list node;
@@ -44,6 +46,15 @@ static COLD void fail_receive(struct qp *qp, enum ibv_wc_status status)
 	qp_fail(qp);
 }
 
+/* RoCE has no service level. Adapters report the kind of packet in its place, and UCX relies on
+ * that to find the destination in the header. */
+static uint8_t service_level(const struct engine *engine, const struct frame *frame)
+{
+	if (engine->link_layer != LINK_LAYER_ETHERNET)
+		return frame->code & SERVICE_LEVEL_MASK;
+	return address_is_ipv4(&engine->self) ? ROCE_PACKET_IPV4 : ROCE_PACKET_IPV6;
+}
+
 /* The first 40 bytes of every receive are the GRH's, whether or not one came. */
 static void fill_receive(struct qp *qp, const struct frame *frame, const uint8_t *payload)
 {
@@ -73,7 +84,7 @@ static void fill_receive(struct qp *qp, const struct frame *frame, const uint8_t
 
 	wc->byte_len = byte_len;
 	wc->slid = (uint16_t)frame->address;
-	wc->sl = frame->code & SERVICE_LEVEL_MASK;
+	wc->sl = service_level(qp->engine, frame);
 	if (has_grh)
 		wc->wc_flags |= IBV_WC_GRH;
 	qp->counters.traffic.messages_received++;

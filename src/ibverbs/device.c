@@ -85,7 +85,8 @@ static void fill_context(struct context *context)
 	list_init(&context->objects);
 	verbs->sz = sizeof(*verbs);
 	verbs->context.device = &device.verbs;
-	verbs->context.cmd_fd = -1;
+	/* There is no command channel, but programs expect a descriptor that they can duplicate. */
+	verbs->context.cmd_fd = context->events.beacon.fd;
 	verbs->context.async_fd = context->events.beacon.fd;
 	verbs->context.num_comp_vectors = DEVICE_COMPLETION_VECTORS;
 	verbs->context.abi_compat = __VERBS_ABI_IS_EXTENDED;

@@ -51,6 +51,7 @@ EXPORT int ibv_query_device(struct ibv_context *context, struct ibv_device_attr 
 		.sys_image_guid = htobe64(address_guid(&welcome->host)),
 		.max_mr_size = UINT64_MAX,
 		.page_size_cap = ~UINT64_C(0xfff),
+		.vendor_id = DEVICE_VENDOR,
 		.max_qp = (int)welcome->max_qps,
 		.max_qp_wr = DEVICE_MAX_WR,
 		.device_cap_flags = IBV_DEVICE_BAD_QKEY_CNTR | IBV_DEVICE_CURR_QP_STATE_MOD |
