@@ -238,12 +238,13 @@ static void take_message(struct client *client, struct control_packet *packet)
 
 static void send_outbox(struct client *client)
 {
-	list_for_each(node, &client->outbox) {
+	for (struct list *node; (node = list_pop(&client->outbox));) {
 		struct outgoing_message *queued = container_of(node, struct outgoing_message, node);
 
-		if (control_send_encoded(client->control, queued->bytes, queued->len, NULL, 0))
+		if (control_send_encoded(client->control, queued->bytes, queued->len, NULL, 0)) {
+			list_prepend(&client->outbox, node);
 			return;
-		list_remove(node);
+		}
 		free(queued);
 	}
 }

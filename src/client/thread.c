@@ -1,13 +1,12 @@
 #include "client/thread.h"
 
+#include "base/slice.h"
 #include "client/links.h"
 #include "client/session.h"
 
 #include <poll.h>
-#include <sched.h>
 #include <signal.h>
 #include <sys/eventfd.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
 /* While the program is inside a verb the links are moving, so a few ticks can be skipped. */
@@ -20,7 +19,6 @@
 /* A yield this long has run a task that does not yield back; only a wake-up preempts that. */
 #define HOGGED_YIELD (500 * MICROSECOND)
 #define SPIN_BAN (20 * MILLISECOND)
-#define SHORTEST_SLICE (100 * MICROSECOND)
 
 enum waited {
 	WAIT_KICK,
@@ -206,24 +204,6 @@ static void sleep_until_needed(struct progress *progress)
 	}
 }
 
-/* From Linux 6.12 a task with a short slice preempts one with a long slice when it wakes, which is
- * what a program that spins on memory needs of us. Older kernels ignore it. */
-static void ask_for_short_slices(void)
-{
-	struct {
-		uint32_t size, policy;
-		uint64_t flags;
-		int32_t nice;
-		uint32_t priority;
-		uint64_t runtime, deadline, period;
-	} attr = { 0 };
-
-	if (syscall(SYS_sched_getattr, 0, &attr, sizeof(attr), 0) || attr.policy != SCHED_OTHER)
-		return;
-	attr.runtime = SHORTEST_SLICE;
-	(void)syscall(SYS_sched_setattr, 0, &attr, 0);
-}
-
 /* In a program built with ThreadSanitizer, our copies stand for a NIC's, which it would not see.
  * When the library itself is built with it, this thread is what is being checked. */
 extern void AnnotateIgnoreWritesBegin(const char *file, int line) __attribute__((weak));
@@ -253,7 +233,8 @@ static void *run(void *argument)
 	};
 
 	pthread_setname_np(pthread_self(), "proverb");
-	ask_for_short_slices();
+	/* It has to preempt a program that spins on memory. */
+	slice_set_short(true);
 	hide_from_sanitizer(AnnotateIgnoreWritesBegin);
 	client_enter(client);
 	for (;;) {

@@ -87,6 +87,11 @@ static bool send_to_group(struct qp *qp, struct request *request)
 	return true;
 }
 
+static bool is_given_up(const struct peer *peer)
+{
+	return peer && peer->blocked && peer->dropping;
+}
+
 /* Finishes the requests that need no link. Returns the next that does, with the QP bound to its
  * link, or NULL if there is none or it has to wait. */
 static struct request *next_routed(struct qp *qp)
@@ -109,7 +114,7 @@ static struct request *next_routed(struct qp *qp)
 				return NULL;
 			if (unlikely(err))
 				drop_unrouted(qp);
-			else if (unlikely(qp->peer->blocked && qp->peer->dropping))
+			else if (unlikely(is_given_up(qp->peer)))
 				drop_for_room(qp);
 			else
 				return request;
