@@ -4,6 +4,7 @@
 #include "client/host.h"
 #include "client/links.h"
 #include "client/session.h"
+#include "client/stats.h"
 #include "client/thread.h"
 
 #include <stdlib.h>
@@ -140,6 +141,7 @@ void client_release(struct client *client)
 		list_remove(&client->node);
 		thread_stop(client);
 		links_linger(client, clock_now() + LINGER);
+		stats_say_farewell(client);
 		session_close(client);
 		links_finish(client);
 		engine_finish(&client->engine);
@@ -159,6 +161,7 @@ __attribute__((destructor)) static void before_exit(void)
 		if (!lock_acquire_by(&client->lock, clock_now() + EXIT_LOCK_WAIT))
 			continue;
 		links_linger(client, clock_now() + LINGER);
+		stats_say_farewell(client);
 		client_leave(client);
 	}
 	lock_release(&registry_lock);

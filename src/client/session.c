@@ -1,6 +1,7 @@
 #include "client/session.h"
 
 #include "client/links.h"
+#include "client/stats.h"
 #include "engine/datagram.h"
 #include "wire/control_socket.h"
 #include "wire/dial.h"
@@ -231,6 +232,8 @@ static void take_message(struct client *client, struct control_packet *packet)
 		take_link(client, packet);
 	else if (message->op == CONTROL_LINK_CLOSED)
 		links_closed(client, message->link.id);
+	else if (message->op == CONTROL_STATS)
+		stats_answer(client, message);
 	else if (message->op == CONTROL_GROUP_DATAGRAM)
 		group_receive(&client->engine, message->group, message->data, message->data_len);
 	control_packet_close_fds(packet);

@@ -36,7 +36,7 @@ void deadline_forget(struct qp *qp)
 	list_remove(&qp->requester.wait_node);
 }
 
-static enum stall_cause stall_cause(const struct qp *qp)
+enum stall_cause deadline_stall_cause(const struct qp *qp)
 {
 	if (!qp->peer)
 		return STALL_ROUTE;
@@ -59,7 +59,7 @@ static uint64_t patience(const struct qp *qp)
 
 static const char *stall_reason(const struct qp *qp)
 {
-	switch (stall_cause(qp)) {
+	switch (deadline_stall_cause(qp)) {
 	case STALL_ROOM:
 		return qp->peer->path == PATH_PROXY
 			       ? "no credit for the proxy's buffer: the receiver is not reading"
@@ -96,7 +96,7 @@ static COLD void give_up(struct qp *qp)
 	static const uint32_t causes[STALL_CAUSE_COUNT] = {
 		[STALL_ROOM] = ENOMEM, [STALL_ANSWER] = ETIMEDOUT, [STALL_REFUSED] = ECONNREFUSED
 	};
-	enum stall_cause cause = stall_cause(qp);
+	enum stall_cause cause = deadline_stall_cause(qp);
 	uint32_t route_error = qp->route.error ? (uint32_t)qp->route.error : ETIMEDOUT;
 
 	explain_stall(qp, "gave up with IBV_WC_RETRY_EXC_ERR after");
@@ -128,7 +128,7 @@ static void stall(struct qp *qp, uint64_t elapsed)
 	if (requester->stalled < (requester->warnings + 1) * SECOND)
 		return;
 	if (!requester->warnings++)
-		qp->counters.stalls[stall_cause(qp)]++;
+		qp->counters.stalls[deadline_stall_cause(qp)]++;
 	explain_stall(qp, "stalled for");
 	/* The responder drops refusals when it has too many to send. */
 	if (requester->flow != FLOW_WAITING && qp->peer && !qp->peer->blocked &&

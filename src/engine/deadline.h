@@ -17,6 +17,8 @@ static inline void deadline_watch(struct qp *qp)
 /* Calls qp_pursue after delay. */
 void deadline_wait(struct qp *qp, uint64_t delay);
 void deadline_forget(struct qp *qp);
+/* What a QP that makes no progress is waiting for. */
+enum stall_cause deadline_stall_cause(const struct qp *qp);
 /* Runs what is due at engine->now, and returns when to call again. */
 uint64_t deadline_run(struct engine *engine);
 

@@ -48,6 +48,23 @@ struct traffic {
 	uint64_t bytes_received;
 };
 
+enum stall_cause {
+	STALL_ROOM,   /* the link has no buffer or credit */
+	STALL_ANSWER, /* everything is sent */
+	STALL_ROUTE,  /* there is no link */
+	STALL_REFUSED,
+	STALL_CAUSE_COUNT,
+};
+
+struct qp_counters {
+	struct traffic traffic;
+	uint64_t rnrs;
+	uint64_t retries;
+	uint64_t drops;
+	uint64_t errors;
+	uint64_t stalls[STALL_CAUSE_COUNT];
+};
+
 #define ENGINE_TEXT_MAX 256
 
 struct engine {
@@ -86,6 +103,7 @@ struct engine {
 	uint8_t *bounce; /* for gathering from on-demand regions */
 
 	struct traffic retired[PATH_COUNT]; /* of links that have gone */
+	struct qp_counters retired_qps;
 	uint32_t qkey_violations;
 	/* Why the last key check or route failed. */
 	char fault[ENGINE_TEXT_MAX];

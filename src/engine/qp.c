@@ -127,8 +127,20 @@ int qp_attach(struct qp *qp, uint32_t number)
 	return 0;
 }
 
+void qp_add_counters(const struct qp *qp, struct qp_counters *sum)
+{
+	traffic_add(&sum->traffic, &qp->counters.traffic);
+	sum->rnrs += qp->counters.rnrs;
+	sum->retries += qp->counters.retries;
+	sum->drops += qp->counters.drops;
+	sum->errors += qp->counters.errors;
+	for (size_t cause = 0; cause < STALL_CAUSE_COUNT; cause++)
+		sum->stalls[cause] += qp->counters.stalls[cause];
+}
+
 void qp_detach(struct qp *qp)
 {
+	qp_add_counters(qp, &qp->engine->retired_qps);
 	qp_reset(qp);
 	count_uses(qp, -1);
 	table_remove(&qp->engine->qps, qp->number);

@@ -13,14 +13,6 @@ enum flow_state {
 	FLOW_OPEN,
 };
 
-enum stall_cause {
-	STALL_ROOM,   /* the link has no buffer or credit */
-	STALL_ANSWER, /* everything is sent */
-	STALL_ROUTE,  /* there is no link */
-	STALL_REFUSED,
-	STALL_CAUSE_COUNT,
-};
-
 struct requester {
 	enum flow_state flow;
 	uint8_t attempt;
@@ -92,15 +84,6 @@ struct responder {
 	struct response atomics[DEVICE_MAX_RD_ATOMIC]; /* the last few, so that none runs twice */
 };
 
-struct qp_counters {
-	struct traffic traffic;
-	uint64_t rnrs;
-	uint64_t retries;
-	uint64_t drops;
-	uint64_t errors;
-	uint64_t stalls[STALL_CAUSE_COUNT];
-};
-
 struct qp {
 	struct engine *engine;
 	struct peer *peer; /* the link in use, or NULL */
@@ -162,6 +145,7 @@ void qp_detach(struct qp *qp);
 /* Returns 0, or -errno with the QP unchanged. */
 int qp_modify(struct qp *qp, const struct ibv_qp_attr *attr, int mask);
 void qp_query(const struct qp *qp, struct ibv_qp_attr *attr);
+void qp_add_counters(const struct qp *qp, struct qp_counters *sum);
 
 /* These return 0, or -errno with *bad at the request that was refused. Those before it have been
  * posted, unless all_or_none is set. */
