@@ -1,8 +1,17 @@
 #include "device.h"
 
 #include <stdio.h>
+#include <stdlib.h>
 
 static const char *device_name;
+static struct verbs_api api;
+/* While this is held, every later list has the same devices. */
+static struct ibv_device **devices;
+
+static void release_devices(void)
+{
+	api.free_device_list(devices);
+}
 
 static void expect_success(int err, const struct verbs_reason *reason)
 {
@@ -12,16 +21,14 @@ static void expect_success(int err, const struct verbs_reason *reason)
 
 void device_choose(const char *name, bool as_iwarp)
 {
-	/* Never freed: while it is held, every later list has the same devices. */
-	static struct ibv_device **devices;
 	struct verbs_reason reason;
-	struct verbs_api api;
 
 	device_name = name;
 	if (!as_iwarp)
 		return;
 	expect_success(verbs_api_load(&api, &reason), &reason);
 	devices = api.get_device_list(NULL);
+	assert_true(devices && !atexit(release_devices));
 	for (struct ibv_device **device = devices; device && *device; device++)
 		(*device)->transport_type = IBV_TRANSPORT_IWARP;
 }

@@ -39,10 +39,20 @@ streams() {
 	check "librdmacm: set-up" suite setup iwarp
 }
 
+# Order, whole messages and the true status of failures, with the far end across the NIC.
+verbs_test() {
+	FAR_DIR=$(sharing_dir "$SERVER") FAR_NETNS=/proc/$(host_pid "$SERVER")/ns/net \
+		PROVERB_STALL_TIMEOUT_MS=2000 run "$CLIENT" "$PROGRAMS/../verbs/verbs_$1_test"
+}
+
 clients() {
+	local name
 	hosts_up 2
 	path_up direct
 	stock_clients
+	for name in transfer error; do
+		check "$NIC: tests/verbs, $name" crosses_nic 10000 verbs_test "$name"
+	done
 	sharing_down 1
 	sharing_down 2
 	path_up direct --link-layer ethernet
