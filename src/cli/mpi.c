@@ -17,6 +17,8 @@ static const struct mpi_variable {
 	{ MPI_STACK_OFI, "OMPI_MCA_pml", "cm" },
 	{ MPI_STACK_OFI, "OMPI_MCA_mtl", "ofi" },
 	{ MPI_STACK_OFI, "OMPI_MCA_mtl_ofi_provider_include", "verbs;ofi_rxm" },
+	/* That leaves pt2pt, which sends one-sided operations as messages of that stack. */
+	{ MPI_STACK_OFI, "OMPI_MCA_osc", "^ucx,rdma" },
 };
 
 int mpi_export(enum mpi_stack stack)
