@@ -52,6 +52,8 @@ _proverb() {
 		_proverb_value "${takes[$prev]}"
 	elif [[ $cur != -* && ${words[1]} == keygen ]]; then
 		_filedir
+	elif [[ $cur != -* && ${words[1]} == doctor ]]; then
+		_proverb_offer -A hostname
 	else
 		_proverb_offer -W "${!takes[*]}"
 	fi

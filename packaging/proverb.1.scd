@@ -42,8 +42,18 @@ Every setting of *proverb.conf*(5) is an option of every command: _key_file_ is
 *config*
 	Prints every setting in force and where it came from.
 
-*stats* [*--json*|*--prometheus*]
-	Prints the counters of each program, QP and peer.
+*stats* [*--json*|*--prometheus*] [*--brief*]
+	Prints this host's traffic by path, and the counters of each program, QP, link
+	and other host. *--brief* leaves out the QPs and links.
+
+*top*
+	Shows the same each second, the busiest first. *1* to *4* choose programs, QPs,
+	links or hosts, *t* changes between rates and totals, and *q* quits.
+
+*doctor* [_host_]
+	Checks the libraries and the daemon with real transfers. Given a host, whose
+	daemon must be running, it also checks that host's reachability, version, key,
+	settings and LID. Each failure comes with its remedy.
 
 *help* [_command_|*settings*]
 	Describes a command, or lists every setting.

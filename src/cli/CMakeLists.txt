@@ -5,6 +5,6 @@ target_compile_definitions(proverb PRIVATE PROVERB_VERSION="${PROJECT_VERSION}")
 target_link_libraries(proverb PRIVATE daemon wire)
 
 find_package(PkgConfig REQUIRED)
-pkg_check_modules(JANSSON REQUIRED IMPORTED_TARGET jansson>=2.14)
+pkg_check_modules(JANSSON REQUIRED IMPORTED_TARGET jansson)
 pkg_check_modules(NCURSES REQUIRED IMPORTED_TARGET ncursesw)
 target_link_libraries(proverb PRIVATE PkgConfig::JANSSON PkgConfig::NCURSES ${CMAKE_DL_LIBS})

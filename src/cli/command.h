@@ -39,6 +39,6 @@ struct command {
 };
 
 extern const struct command run_command, env_command, daemon_command, stop_command, keygen_command,
-	config_command, stats_command;
+	config_command, stats_command, top_command, doctor_command;
 
 #endif

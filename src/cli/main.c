@@ -10,8 +10,8 @@
 #include <stdlib.h>
 
 static const struct command *const commands[] = {
-	&run_command,	 &env_command,	  &daemon_command, &stop_command,
-	&keygen_command, &config_command, &stats_command,  NULL,
+	&run_command,	 &env_command,	 &daemon_command, &stop_command,   &keygen_command,
+	&config_command, &stats_command, &top_command,	  &doctor_command, NULL,
 };
 
 /* Returns NULL after suggesting another. */

@@ -10,6 +10,8 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#define KEY_MAX 32
+
 struct gathering {
 	bool detailed;
 	struct address self;
@@ -23,11 +25,12 @@ json_t *report_find(const json_t *object, const char *path)
 {
 	for (;;) {
 		size_t len = strcspn(path, ".");
-		json_t *member = json_object_getn(object, path, len);
+		char key[KEY_MAX] = "";
 
 		if (!path[len])
-			return member;
-		object = member;
+			return json_object_get(object, path);
+		memcpy(key, path, min_size(len, sizeof(key) - 1));
+		object = json_object_get(object, key);
 		path += len + 1;
 	}
 }
@@ -45,7 +48,7 @@ const char *report_text(const json_t *object, const char *path)
 }
 
 /* A report with a value missing would mislead. */
-static void *allocate_or_exit(size_t size)
+void *report_allocate(size_t size)
 {
 	void *memory = malloc(size);
 
@@ -152,7 +155,7 @@ static int compare_ids(const void *left, const void *right)
 
 static json_t *sorted_values(json_t *collection, int (*compare)(const void *, const void *))
 {
-	const char **keys = allocate_or_exit((json_object_size(collection) + 1) * sizeof(*keys));
+	const char **keys = report_allocate((json_object_size(collection) + 1) * sizeof(*keys));
 	json_t *values = json_array();
 	size_t count = 0;
 	const char *key;
@@ -214,7 +217,7 @@ int report_fetch(const struct settings *settings, bool detailed, json_t **report
 
 	if (fd < 0)
 		return fd;
-	json_set_alloc_funcs(allocate_or_exit, free);
+	json_set_alloc_funcs(report_allocate, free);
 
 	struct gathering gathering = { .detailed = detailed,
 				       .self = welcome.host,

@@ -11,6 +11,9 @@
  * releases *report. From here on the command exits if a JSON value cannot be allocated. */
 int report_fetch(const struct settings *settings, bool detailed, json_t **report);
 
+/* As malloc, but exits rather than fail. */
+void *report_allocate(size_t size);
+
 /* The value at a path such as "totals.stalls.room", or NULL. */
 json_t *report_find(const json_t *object, const char *path);
 

@@ -329,7 +329,7 @@ void table_print_summary(FILE *output, const json_t *report)
 		whole_host ? "Programs" : "Your programs",
 		json_array_size(report_find(report, "programs")),
 		count_at(report, "programs_ended").text);
-	fprintf(output, "RNRs %s, retries %s, drops %s, errors %s. ",
+	fprintf(output, "RNRs %s, retries %s, drops %s, errors %s.\n",
 		count_at(report, "totals.rnrs").text, count_at(report, "totals.retries").text,
 		count_at(report, "totals.drops").text, count_at(report, "totals.errors").text);
 	fprintf(output, "Stalls: room %s, answer %s, route %s, refused %s.\n",

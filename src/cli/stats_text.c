@@ -63,3 +63,16 @@ size_t text_width(const char *text)
 		width += (size_t)wcwidth(character);
 	return width;
 }
+
+size_t text_columns(const char *text, size_t width)
+{
+	size_t end = 0;
+	wchar_t character;
+
+	for (size_t len; (len = decode(text + end, &character)); end += len) {
+		if ((size_t)wcwidth(character) > width)
+			break;
+		width -= (size_t)wcwidth(character);
+	}
+	return end;
+}

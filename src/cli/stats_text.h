@@ -13,5 +13,7 @@ void text_for_terminal(void);
 void text_make_plain(char *text);
 /* How many columns plain text takes. */
 size_t text_width(const char *text);
+/* The length of the longest start of plain text that takes at most that many. */
+size_t text_columns(const char *text, size_t width);
 
 #endif

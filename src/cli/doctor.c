@@ -1,0 +1,266 @@
+#include "cli/command.h"
+#include "cli/doctor_ends.h"
+#include "cli/doctor_transfer.h"
+#include "cli/environment.h"
+#include "cli/installation.h"
+#include "cli/log_trap.h"
+#include "cli/stats_text.h"
+#include "wire/control_socket.h"
+#include "wire/dial.h"
+#include "wire/version.h"
+
+#include <errno.h>
+#include <netdb.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#define NOTES_MAX 8192
+#define LINE_FORMAT "%-4s  %-9s  %s\n"
+
+struct doctor {
+	const struct settings *settings;
+	int trap;
+	int daemon; /* the session, or negative */
+	struct control_welcome welcome;
+	unsigned failures;
+};
+
+/* Prints one check: what was logged since the last, which for a failure has its cause and remedy.
+ */
+static void print_check(struct doctor *doctor, const char *verdict, const char *check)
+{
+	char notes[NOTES_MAX];
+
+	log_trap_take(doctor->trap, notes, sizeof(notes));
+	for (char *rest = notes, *line; (line = strsep(&rest, "\n")); verdict = check = "")
+		printf(LINE_FORMAT, verdict, check, line);
+	fflush(stdout);
+}
+
+static void fail(struct doctor *doctor, const char *check)
+{
+	doctor->failures++;
+	print_check(doctor, "FAIL", check);
+}
+
+#define pass(doctor, check, ...) (log_warn(__VA_ARGS__), print_check(doctor, "ok", check))
+#define skip(doctor, check, ...) (log_warn(__VA_ARGS__), print_check(doctor, "skip", check))
+#define fail_with(doctor, check, ...) (log_error(__VA_ARGS__), fail(doctor, check))
+
+static bool check_libraries(struct doctor *doctor, char folder[PATH_MAX])
+{
+	if (installation_libraries(folder)) {
+		fail(doctor, "libraries");
+		return false;
+	}
+	if (!trial_load(&(struct trial){ .folder = folder, .trap = doctor->trap })) {
+		fail_with(doctor, "libraries",
+			  "install Proverb again, on a file system that is not mounted noexec");
+		return false;
+	}
+	pass(doctor, "libraries", "%s", folder);
+	return true;
+}
+
+static void check_daemon(struct doctor *doctor)
+{
+	const struct control_welcome *welcome = &doctor->welcome;
+
+	doctor->daemon = dial_daemon(doctor->settings, ROLE_COMMAND, &doctor->welcome);
+	if (doctor->daemon < 0)
+		fail(doctor, "daemon");
+	else
+		pass(doctor, "daemon", "in %s: host %s, %s", doctor->settings->dir,
+		     address_format(&welcome->host).text,
+		     welcome->link_layer == LINK_LAYER_ETHERNET ? "Ethernet" : "InfiniBand");
+}
+
+static bool check_transfer(struct doctor *doctor, const struct trial *trial, const char *check)
+{
+	bool done = trial_transfer(trial);
+
+	if (done)
+		pass(doctor, check, "two processes wrote, read and sent %u MiB%s", TRANSFER_MIB,
+		     trial->through_proxy ? " through the daemon" : "");
+	else
+		fail_with(doctor, check,
+			  "check the settings with `proverb config`, and see the daemon's log");
+	return done;
+}
+
+static void check_transfers(struct doctor *doctor, const char *folder)
+{
+	struct trial trial = { .folder = folder,
+			       .trap = doctor->trap,
+			       .host = doctor->welcome.host };
+
+	/* What `run` does. It also hands the settings to the libraries. */
+	if (environment_prepare(doctor->settings, false)) {
+		fail(doctor, "transfer");
+		return;
+	}
+	if (!check_transfer(doctor, &trial, "transfer"))
+		return;
+	trial.through_proxy = true;
+	check_transfer(doctor, &trial, "proxy");
+}
+
+/* Of several addresses, the first of this host's own family. */
+static bool find_host(struct doctor *doctor, const char *name, struct address *host)
+{
+	struct addrinfo *found;
+	int err = getaddrinfo(name, NULL, &(struct addrinfo){ .ai_socktype = SOCK_STREAM }, &found);
+
+	if (err) {
+		fail_with(doctor, "name",
+			  "cannot find the host %s: %s; correct the name, or give its address",
+			  name, gai_strerror(err));
+		return false;
+	}
+
+	int family = address_is_ipv4(&doctor->welcome.host) ? AF_INET : AF_INET6;
+	const struct addrinfo *choice = found;
+
+	while (choice && choice->ai_family != family)
+		choice = choice->ai_next;
+	(void)address_from_sockaddr((choice ? choice : found)->ai_addr, host);
+	freeaddrinfo(found);
+	return true;
+}
+
+/* What two daemons settle, in their order, and the errno of a call that gets no further. */
+static const struct stage {
+	const char *check;
+	int error;
+	const char *passed;
+} stages[] = {
+	{ "reach", 0, "its daemon answers" },
+	{ "version", EPROTONOSUPPORT, "it speaks the same protocol" },
+	{ "key", EKEYREJECTED, "it has the same key" },
+	{ "settings", EPROTOTYPE, "it has the same link layer, fabric and encryption" },
+};
+
+static size_t stage_of(int error)
+{
+	for (size_t i = 0; i < ARRAY_LEN(stages); i++) {
+		if (stages[i].error == error)
+			return i;
+	}
+	return 0;
+}
+
+/* Returns the errno of the call. */
+static int check_call(struct doctor *doctor, const struct address *host)
+{
+	struct control_message request = { .op = CONTROL_REACH, .route.host = *host };
+	struct control_packet reply;
+	int error = -control_call(doctor->daemon, &request, &reply);
+	const struct control_message *answer = &reply.message;
+	size_t failed = error ? stage_of(error) : ARRAY_LEN(stages);
+
+	for (size_t i = 0; i < ARRAY_LEN(stages); i++) {
+		const char *check = stages[i].check;
+
+		if (i < failed)
+			pass(doctor, check, "%s: %s", address_format(host).text, stages[i].passed);
+		else if (i > failed)
+			skip(doctor, check, "needs the check above");
+		else if (answer->status && answer->data_len)
+			fail_with(doctor, check, "%.*s", (int)answer->data_len,
+				  (const char *)answer->data);
+		else
+			fail_with(doctor, check,
+				  "this host's daemon gave no answer: %s; see its log",
+				  strerror(error));
+	}
+	return error;
+}
+
+static void check_lid(struct doctor *doctor, const struct address *host)
+{
+	const struct address *self = &doctor->welcome.host;
+	uint16_t lid = address_lid(host);
+	struct address meant;
+
+	if (doctor->welcome.link_layer == LINK_LAYER_ETHERNET)
+		skip(doctor, "lid", "Ethernet has no LIDs: programs use GIDs");
+	else if (address_from_lid(self, lid, &meant) && address_equal(&meant, host))
+		pass(doctor, "lid", "0x%04x leads to %s", lid, address_format(host).text);
+	else
+		fail_with(
+			doctor, "lid",
+			"0x%04x does not lead from %s to %s, as they are not in one IPv4 /17; have "
+			"programs use a GID (-g 0 or -x 0), or give all hosts --link-layer "
+			"ethernet",
+			lid, address_format(self).text, address_format(host).text);
+}
+
+static void check_host(struct doctor *doctor, const char *name)
+{
+	struct address host;
+
+	if (doctor->daemon < 0) {
+		skip(doctor, "reach", "needs this host's daemon");
+		return;
+	}
+	if (!find_host(doctor, name, &host))
+		return;
+	if (address_equal(&host, &doctor->welcome.host)) {
+		pass(doctor, "reach", "%s is this host", address_format(&host).text);
+		return;
+	}
+
+	/* A daemon that is on no network has no subnet to compare with. */
+	if (check_call(doctor, &host) == ENETUNREACH)
+		skip(doctor, "lid", "needs a network that leads to the host");
+	else
+		check_lid(doctor, &host);
+}
+
+static int run_doctor(const struct invocation *invocation)
+{
+	struct doctor doctor = { .settings = &invocation->settings, .trap = log_trap_set() };
+	char folder[PATH_MAX];
+
+	if (doctor.trap < 0)
+		return EXIT_FAILURE;
+	text_for_terminal();
+	printf("proverb %s (protocol %u)\n", PROVERB_VERSION, WIRE_VERSION);
+
+	bool has_libraries = check_libraries(&doctor, folder);
+
+	check_daemon(&doctor);
+	if (has_libraries && doctor.daemon >= 0)
+		check_transfers(&doctor, folder);
+	else
+		skip(&doctor, "transfer", "needs the libraries and a daemon");
+	if (invocation->operands[0])
+		check_host(&doctor, invocation->operands[0]);
+	if (doctor.daemon >= 0)
+		close(doctor.daemon);
+	if (doctor.failures)
+		printf("%u %s failed.\n", doctor.failures,
+		       doctor.failures > 1 ? "checks" : "check");
+	else
+		puts("All is well.");
+	log_configure(LOG_LEVEL_ERROR, STDERR_FILENO, false);
+	close(doctor.trap);
+	return doctor.failures ? EXIT_FAILURE : EXIT_SUCCESS;
+}
+
+const struct command doctor_command = {
+	.name = "doctor",
+	.operands = "[HOST]",
+	.max_operands = 1,
+	.summary = "check the installation, and the way to another host",
+	.description =
+		"Checks the libraries and the daemon with real transfers. Given HOST, whose "
+		"daemon\n"
+		"must be running, it also checks that host's reachability, version, key, settings\n"
+		"and LID. Each failure comes with its remedy, and makes the exit status 1.\n",
+	.main_settings =
+		(const char *const[]){ "listen", "key_file", "port", "dir", "config", NULL },
+	.example = "proverb doctor --listen 10.0.0.0/24 --key-file key 10.0.0.2",
+	.run = run_doctor,
+};
