@@ -255,9 +255,8 @@ const struct command doctor_command = {
 	.max_operands = 1,
 	.summary = "check the installation, and the way to another host",
 	.description =
-		"Checks the libraries and the daemon with real transfers. Given HOST, whose "
-		"daemon\n"
-		"must be running, it also checks that host's reachability, version, key, settings\n"
+		"Checks the libraries and the daemon with real transfers. Given HOST, whose\n"
+		"daemon must be running, it also checks its reachability, version, key, settings\n"
 		"and LID. Each failure comes with its remedy, and makes the exit status 1.\n",
 	.main_settings =
 		(const char *const[]){ "listen", "key_file", "port", "dir", "config", NULL },

@@ -24,11 +24,11 @@ check_metrics() {
 }
 
 metrics_and_table_have_the_values() {
-	local table
+	local table known
 	furnish
 	stats --prometheus >metrics
 	check_metrics metrics
-	local known="id=\"[0-9a-f]{16}\",pid=\"$(job_pid known)\",program=\"stats_subject\""
+	known="id=\"[0-9a-f]{16}\",pid=\"$(job_pid known)\",program=\"stats_subject\""
 	has "$(<metrics)" '^# TYPE proverb_sent_bytes_total counter$'
 	has "$(<metrics)" '^proverb_sent_bytes_total\{path="direct"\} 0$'
 	has "$(<metrics)" "^proverb_program_sent_bytes_total\\{$known,uid=\"0\",path=\"local\"\\} 300$"
