@@ -1,83 +1,48 @@
 /* The rules on delivery: order, invisible segments, failures, and races at the edges.
  * The daemons have a pool of 1 MiB and segments of 4 KiB. */
 #include "fixture/scene.h"
+#include "fixture/stepper.h"
 #include "fixture/traffic.h"
 
-#include <sched.h>
-#include <sys/mman.h>
 #include <unistd.h>
 
 #define SEGMENT (4 * KIB)
 #define LONG_STALL_MS 60000
 
-static void spin_on(const uint8_t *byte)
-{
-	int64_t deadline = now_ms() + PATIENCE_MS;
-
-	for (unsigned turns = 1; !has_landed(byte); turns++) {
-		if (turns % 4096)
-			continue;
-		assert_true(now_ms() < deadline);
-		sched_yield();
-	}
-}
-
-static int write_one_or_two(void *subject, void *argument)
-{
-	struct end *end = subject;
-	const struct work *works = argument;
-	struct ibv_wc wc;
-
-	if (end_post_send(end, works[0]) || (works[1].length && end_post_send(end, works[1])))
-		return -1;
-	/* Sleeping leaves the cores to the receiver and its watcher. */
-	while (!cq_wait(end->node, end->send_cq, &wc, 0))
-		usleep(100);
-	return wc.status;
-}
-
-static int drop_first_page(void *subject, void *unused)
-{
-	const struct end *end = subject;
-
-	(void)unused;
-	return madvise(end->buffer, (size_t)sysconf(_SC_PAGESIZE), MADV_DONTNEED);
-}
-
-/* Watches messages land, as a program that spins on its memory does. With a second message, the
- * byte watched is the first of that. */
+/* Runs the receiver one instruction at a time until a byte lands: the last of a message, or the
+ * first of a second. That shows every moment that a program spinning on the byte could see. */
 static void watch_landings(size_t second_length)
 {
-	static const size_t lengths[] = { 24, 100, 300, 1500, 2040, 4000, 4500, 20000, 70000 };
-	size_t page = (size_t)sysconf(_SC_PAGESIZE);
+	/* memcpy() has a different order for each of these. */
+	static const size_t lengths[] = { 13, 100, 1500, 3000, SEGMENT + 600 };
+	const size_t start = 17;
 
-	scene_open(DEFAULT_STALL);
-	options.size = 256 * KIB;
+	scene_open(LONG_STALL_MS);
 	pair_connect();
-	for (int64_t round = 0, end = now_ms() + 1000; round < 50 || now_ms() < end; round++) {
-		size_t length = lengths[(size_t)round % ARRAY_LEN(lengths)];
-		size_t start = page - 16;
-		const struct work works[] = {
-			{ .length = length, .remote_offset = start, .unsignalled = second_length },
-			{ .length = second_length, .remote_offset = start + length },
-		};
+	expect_delivery(a);
+	for (size_t i = 0; i < ARRAY_LEN(lengths); i++) {
+		size_t length = lengths[i];
 		uint8_t *message = b->buffer + start;
-		uint8_t *watched = message + length - !second_length;
-		uint8_t copy[length];
+		uint8_t *watched = second_length ? message + length : message + length - 1;
 
-		pattern_fill(a->buffer, length, (uint64_t)round);
+		pattern_fill(a->buffer, length, i);
 		memset(message, 0, length + second_length);
-		/* The receiver faults on the first bytes. If it stores them late, that takes long.
-		 */
-		assert_ok(node_call(far, drop_first_page, b, NULL, 0));
-		node_start(near, write_one_or_two, a, works, sizeof(works));
-		spin_on(watched);
-		copy[0] = message[0];
-		copy[length - 1] = message[length - 1];
-		__atomic_store_n(watched, 0, __ATOMIC_SEQ_CST);
-		memcpy(copy + 1, message + 1, length - 2);
-		assert_int_equal(node_finish(near), IBV_WC_SUCCESS);
-		assert_pattern(copy, length, (uint64_t)round);
+
+		pid_t thread = stepper_attach(far->pid);
+
+		post_send(a, .length = length, .remote_offset = start,
+			  .unsignalled = second_length);
+		if (second_length)
+			post_send(a, .length = second_length, .remote_offset = start + length);
+		while (!has_landed(watched))
+			stepper_step(thread);
+
+		size_t landed = pattern_length(message, length, i);
+
+		*watched = 0;
+		stepper_detach(thread);
+		assert_int_equal(landed, length);
+		expect_send(a, 0, IBV_WC_SUCCESS);
 		if (!second_length)
 			assert_int_equal(*watched, 0);
 	}
