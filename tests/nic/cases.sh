@@ -138,14 +138,14 @@ bad_settings() {
 	check "encryption" refuses_to_start encrypt --encrypt yes
 }
 
-# program_is_refused REGEX: the program's request fails, and so does a connection through the
-# connection manager. Each time it prints the reason.
+# program_is_refused REGEX: a request stalls, and a connection through the connection manager
+# fails. Each time the program prints the reason.
 program_is_refused() {
 	start server "$SERVER" ibv_rc_pingpong -e
 	wait_port server 18515
-	PROVERB_STALL_TIMEOUT_MS=1000 start client "$CLIENT" ibv_rc_pingpong -e "$ADDRESS"
-	finish client 1
-	expect_output client "$1"
+	PROVERB_STALL_TIMEOUT_MS=0 start client "$CLIENT" ibv_rc_pingpong -e "$ADDRESS"
+	wait_output client "$1"
+	stop client
 	stop server
 
 	start client "$CLIENT" rping -c -a "$ADDRESS"
