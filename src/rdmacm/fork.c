@@ -6,6 +6,14 @@
 
 #include <pthread.h>
 
+static unsigned forks;
+
+static void resume_parent(void)
+{
+	forks++;
+	lock_release();
+}
+
 static void enter_child(void)
 {
 	lock_forget_waiters();
@@ -18,7 +26,7 @@ static void enter_child(void)
 
 static void install(void)
 {
-	pthread_atfork(lock_acquire, lock_release, enter_child);
+	pthread_atfork(lock_acquire, resume_parent, enter_child);
 }
 
 void fork_watch(void)
@@ -26,4 +34,9 @@ void fork_watch(void)
 	static pthread_once_t once = PTHREAD_ONCE_INIT;
 
 	pthread_once(&once, install);
+}
+
+unsigned fork_count(void)
+{
+	return forks;
 }

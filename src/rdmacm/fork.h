@@ -5,5 +5,7 @@
 
 /* Call before making anything that a child would inherit, without the lock. */
 void fork_watch(void);
+/* How often this process has forked since then. Needs the lock. */
+unsigned fork_count(void);
 
 #endif

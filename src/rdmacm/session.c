@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "base/list.h"
 #include "rdmacm/arrival.h"
+#include "rdmacm/fork.h"
 #include "rdmacm/lock.h"
 #include "wire/control_socket.h"
 #include "wire/dial.h"
@@ -16,6 +17,7 @@
 
 /* A wait is counted in slices, so time spent stopped in a debugger costs only one. */
 #define WAIT_SLICE_MS 250u
+#define DIAL_TRIES 4u
 #define ENCODED_MAX (CM_MESSAGE_MAX + CONTROL_MAX_LEN - CONTROL_DATA_MAX)
 
 struct call {
@@ -262,9 +264,27 @@ static int adopt(int socket)
 	return err;
 }
 
-int session_open(void)
+/* A child that is forked meanwhile would keep the session, and so our ids, alive after us. */
+static int dial_unshared(const struct settings *settings)
 {
 	struct control_welcome welcome;
+
+	for (unsigned tries = 1;; tries++) {
+		unsigned forks = fork_count();
+
+		lock_release();
+
+		int socket = dial_daemon(settings, ROLE_CM, &welcome);
+
+		lock_acquire();
+		if (socket < 0 || forks == fork_count() || tries == DIAL_TRIES)
+			return socket;
+		close(socket);
+	}
+}
+
+int session_open(void)
+{
 	struct settings settings;
 	static bool logging;
 
@@ -278,11 +298,9 @@ int session_open(void)
 	if (!logging)
 		log_configure(settings.log_level, STDERR_FILENO, false);
 	logging = true;
-	lock_release();
 
-	int socket = dial_daemon(&settings, ROLE_CM, &welcome);
+	int socket = dial_unshared(&settings);
 
-	lock_acquire();
 	if (session.socket < 0)
 		return socket < 0 ? socket : adopt(socket);
 	/* Another thread was faster. */

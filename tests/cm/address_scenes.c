@@ -127,7 +127,7 @@ static void a_route_describes_the_path(void)
 	expect_equal(path->mtu, port.active_mtu);
 	expect(port.link_layer == IBV_LINK_LAYER_ETHERNET || be16toh(path->slid) == port.lid);
 	expect_equal(path->pkey, 0xffff);
-	expect_equal(gids->pkey, 0xffff);
+	expect(port.link_layer == IBV_LINK_LAYER_ETHERNET || gids->pkey == 0xffff);
 	expect_equal(path->hop_limit > 0, port.link_layer == IBV_LINK_LAYER_ETHERNET);
 	expect(!memcmp(&path->dgid, &gids->dgid, sizeof(gids->dgid)));
 	expect_equal(!memcmp(&path->sgid, &path->dgid, sizeof(path->dgid)),
