@@ -1,0 +1,250 @@
+#include "wire/fault_spec.h"
+
+#include "base/ascii.h"
+#include "base/clock.h"
+#include "base/log.h"
+#include "base/nearest.h"
+#include "base/settings.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <string.h>
+
+#define ERRNO_LIMIT 4096
+#define LONGEST_TIME (24 * 3600 * SECOND)
+#define LONGEST_DELAY (60 * SECOND)
+#define LARGEST_COUNT (UINT64_C(1) << 53)
+#define SLOWEST_RATE 1000
+#define VERB_PREFIX "ibv_"
+
+#define TIME_FORM "give a time with its unit, such as 250us, 20ms or 1.5s"
+#define CHANCE_FORM "give a chance from 0 to 1, such as 0.01 or 1%"
+
+struct unit {
+	const char *suffix;
+	double scale;
+};
+
+static const struct unit time_units[] = { { "ns", 1 },	{ "us", 1e3 },	 { "ms", 1e6 },
+					  { "s", 1e9 }, { "min", 60e9 }, { NULL, 0 } };
+static const struct unit rate_units[] = { { "", 1 },	   { "k", 1e3 },    { "m", 1e6 },
+					  { "g", 1e9 },	   { "bit", 1 },    { "kbit", 1e3 },
+					  { "mbit", 1e6 }, { "gbit", 1e9 }, { "kbps", 1e3 },
+					  { "mbps", 1e6 }, { "gbps", 1e9 }, { NULL, 0 } };
+static const struct unit chance_units[] = { { "", FAULT_CERTAIN },
+					    { "%", FAULT_CERTAIN / 100.0 },
+					    { NULL, 0 } };
+static const struct unit no_unit[] = { { "", 1 }, { NULL, 0 } };
+
+#define VERB_NAME(name) #name,
+
+const char *fault_verb_name(enum fault_verb verb)
+{
+	static const char *const names[VERB_COUNT] = { FAULT_VERBS(VERB_NAME) };
+
+	return names[verb];
+}
+
+static bool is_word(const char *text, const char *word)
+{
+	return ascii_matches(text, word, strlen(word));
+}
+
+/* Not strtod, whose decimal point follows the program's locale. */
+static bool parse_amount(const char *text, const struct unit *units, uint64_t most,
+			 uint64_t *amount)
+{
+	double value = 0;
+	double place = 1;
+	bool fraction = false;
+	bool any_digit = false;
+
+	for (; (*text >= '0' && *text <= '9') || (*text == '.' && !fraction); text++) {
+		if (*text == '.') {
+			fraction = true;
+			continue;
+		}
+		value = value * 10 + (*text - '0');
+		place *= fraction ? 10 : 1;
+		any_digit = true;
+	}
+	if (!any_digit || (fraction && units == no_unit))
+		return false;
+	while (units->suffix && !is_word(text, units->suffix))
+		units++;
+	/* Nothing needs no unit. */
+	if (!units->suffix && (*text || value > 0))
+		return false;
+	value = value * units->scale / place + 0.5;
+	if (value >= (double)most + 1)
+		return false;
+	*amount = (uint64_t)value;
+	return true;
+}
+
+static bool parse_errno(const char *text, int *error)
+{
+	uint64_t number = 0;
+
+	for (*error = 1; *error < ERRNO_LIMIT; ++*error) {
+		const char *name = strerrorname_np(*error);
+
+		if (name && !strcmp(name, text))
+			return true;
+	}
+	*error = parse_amount(text, no_unit, ERRNO_LIMIT - 1, &number) ? (int)number : 0;
+	return *error;
+}
+
+/* Each of these returns NULL, or what is wrong. */
+
+static const char *parse_verb(const char *text, enum fault_verb *verb)
+{
+	static char problem[128]; /* each library parses once */
+	struct nearest nearest;
+
+	if (!strncmp(text, VERB_PREFIX, strlen(VERB_PREFIX)))
+		text += strlen(VERB_PREFIX);
+	nearest = nearest_to(text);
+	for (*verb = 0; *verb < VERB_COUNT; ++*verb) {
+		if (is_word(text, fault_verb_name(*verb)))
+			return NULL;
+		nearest_offer(&nearest, fault_verb_name(*verb));
+	}
+	(void)snprintf(problem, sizeof(problem),
+		       "that is no verb that can be made to fail; the nearest is %s", nearest.best);
+	return problem;
+}
+
+static const char *parse_fail(char *value, struct fault_spec *spec)
+{
+	struct verb_failure failure = { .error = ENOMEM };
+	const char *problem = parse_verb(strsep(&value, ":"), &failure.verb);
+	const char *call = strsep(&value, ":");
+
+	if (problem)
+		return problem;
+	if (call && *call &&
+	    (!parse_amount(call, no_unit, LARGEST_COUNT, &failure.call) || !failure.call))
+		return "the form is fail=VERB[:NTH[:ERRNO]], and calls count from 1";
+	if (value && !parse_errno(value, &failure.error))
+		return "give the errno by name or number, such as ENOMEM";
+	if (spec->failure_count == FAULT_FAILURES_MAX)
+		return "there are too many of this kind";
+	spec->failures[spec->failure_count++] = failure;
+	return NULL;
+}
+
+static const char *parse_retry_exceeded(char *value, struct fault_spec *spec)
+{
+	if (!parse_amount(value, no_unit, LARGEST_COUNT, &spec->failing_request))
+		return "give the number of requests that succeed first";
+	spec->failing_request++;
+	return NULL;
+}
+
+static const char *parse_rnr(char *value, struct fault_spec *spec)
+{
+	return parse_amount(value, chance_units, FAULT_CERTAIN, &spec->rnr_chance) ? NULL
+										   : CHANCE_FORM;
+}
+
+static const char *parse_drop(char *value, struct fault_spec *spec)
+{
+	return parse_amount(value, chance_units, FAULT_CERTAIN, &spec->drop_chance) ? NULL
+										    : CHANCE_FORM;
+}
+
+static const char *parse_delay(char *value, struct fault_spec *spec)
+{
+	return parse_amount(value, time_units, LONGEST_DELAY, &spec->delay) ? NULL
+									    : TIME_FORM
+		       ", up to 60s";
+}
+
+static const char *parse_rate(char *value, struct fault_spec *spec)
+{
+	if (parse_amount(value, rate_units, LARGEST_COUNT, &spec->bits_per_second) &&
+	    spec->bits_per_second >= SLOWEST_RATE)
+		return NULL;
+	return "give bits per second from 1K up, such as 100M or 2.5G";
+}
+
+static const char *parse_port_down(char *value, struct fault_spec *spec)
+{
+	char *dots = strstr(value, "..");
+	struct outage outage = { .to = NEVER };
+
+	if (dots)
+		*dots = '\0';
+	if (!dots || !parse_amount(value, time_units, LONGEST_TIME, &outage.from) ||
+	    (dots[2] && !parse_amount(dots + 2, time_units, LONGEST_TIME, &outage.to)) ||
+	    outage.to <= outage.from)
+		return "give two rising times with their units, such as 1s..2.5s, or 1s.. for good";
+	if (spec->outage_count == FAULT_OUTAGES_MAX)
+		return "there are too many of this kind";
+	spec->outages[spec->outage_count++] = outage;
+	return NULL;
+}
+
+static const char *parse_disconnect(char *value, struct fault_spec *spec)
+{
+	return parse_amount(value, time_units, LONGEST_TIME, &spec->disconnect_after) &&
+			       spec->disconnect_after
+		       ? NULL
+		       : TIME_FORM;
+}
+
+static const struct {
+	const char *name;
+	const char *(*parse)(char *value, struct fault_spec *spec);
+} kinds[] = {
+	{ "fail", parse_fail },
+	{ "retry_exceeded_after", parse_retry_exceeded },
+	{ "rnr", parse_rnr },
+	{ "drop", parse_drop },
+	{ "delay", parse_delay },
+	{ "rate", parse_rate },
+	{ "port_down", parse_port_down },
+	{ "disconnect_after", parse_disconnect },
+};
+
+static int parse_one(const char *text, struct fault_spec *spec)
+{
+	char copy[SETTING_LIST_MAX];
+	char *value = copy;
+
+	(void)snprintf(copy, sizeof(copy), "%s", text);
+
+	struct nearest nearest = nearest_to(strsep(&value, "="));
+
+	for (size_t i = 0; i < ARRAY_LEN(kinds); i++) {
+		nearest_offer(&nearest, kinds[i].name);
+		if (nearest.distance)
+			continue;
+
+		char none[] = "";
+		const char *problem = kinds[i].parse(value ? value : none, spec);
+
+		if (problem)
+			log_error("fault '%s': %s", text, problem);
+		return problem ? -EINVAL : 0;
+	}
+	log_error("fault '%s': there is no such kind of fault; the nearest is %s", text,
+		  nearest.best);
+	return -EINVAL;
+}
+
+int fault_spec_parse(const char *text, struct fault_spec *spec)
+{
+	char copy[SETTING_LIST_MAX];
+	char *rest = NULL;
+	int err = 0;
+
+	*spec = (struct fault_spec){ 0 };
+	(void)snprintf(copy, sizeof(copy), "%s", text);
+	for (char *one = strtok_r(copy, ", \t", &rest); one && !err;
+	     one = strtok_r(NULL, ", \t", &rest))
+		err = parse_one(one, spec);
+	return err;
+}
