@@ -17,7 +17,7 @@ set_tests_properties(nic.gid nic.tcp_stream nic.tls_stream PROPERTIES LABELS "ni
 add_library(nic_refuse_posts MODULE refuse_posts.c)
 target_link_libraries(nic_refuse_posts PRIVATE ${CMAKE_DL_LIBS})
 
-foreach(part streams clients failures)
+foreach(part streams clients rules failures)
   add_test(NAME nic.${part} COMMAND bash ${CMAKE_CURRENT_SOURCE_DIR}/lower.sh ${part})
   set_tests_properties(nic.${part} PROPERTIES LABELS nic TIMEOUT 600
     ENVIRONMENT "PROVERB=$<TARGET_FILE:proverb>;PROGRAMS=${CMAKE_CURRENT_BINARY_DIR}")

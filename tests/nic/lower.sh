@@ -1,6 +1,7 @@
 #!/bin/bash
 # The verbs fabric, with a lower Proverb device standing in for the NIC.
-# Usage: lower.sh streams | clients | failures     PROGRAMS is the folder of the test programs.
+# Usage: lower.sh streams | clients | rules | failures
+# PROGRAMS is the folder of the test programs.
 set -euo pipefail
 
 # shellcheck source=tests/nic/cases.sh
@@ -39,25 +40,38 @@ streams() {
 	check "librdmacm: set-up" suite setup iwarp
 }
 
-# Order, whole messages and the true status of failures, with the far end across the NIC.
-verbs_test() {
-	FAR_DIR=$(sharing_dir "$SERVER") FAR_NETNS=/proc/$(host_pid "$SERVER")/ns/net \
-		PROVERB_STALL_TIMEOUT_MS=2000 run "$CLIENT" "$PROGRAMS/../verbs/verbs_$1_test"
-}
-
 clients() {
-	local name
 	hosts_up 2
 	path_up direct
 	stock_clients
-	for name in transfer error; do
-		check "$NIC: tests/verbs, $name" crosses_nic 10000 verbs_test "$name"
-	done
 	sharing_down 1
 	sharing_down 2
 	path_up direct --link-layer ethernet
 	short_send_queue 400
 	bad_settings
+}
+
+# across_nic PROGRAM PATTERN: runs tests of other folders with their two ends across the NIC.
+across_nic() {
+	local place host
+	for place in FAR SERVER CLIENT; do
+		host=${!place:-$SERVER}
+		export "${place}_DIR=$(sharing_dir "$host")" "${place}_MODE=proxy" \
+			"${place}_DAEMON=$(daemon_pid "$host-sharing")" "${place}_ADDRESS=$(host_address "$host")" \
+			"${place}_NETNS=/proc/$(host_pid "$host")/ns/net"
+	done
+	crosses_nic 10000 run "$CLIENT" "$PROGRAMS/../$1" "$2"
+	expect_output client 'PASSED.* [1-9][0-9]* test'
+}
+
+rules() {
+	hosts_up 2
+	path_up direct
+	share_nic --buffer-pool-mb 1
+	check "transfers" across_nic verbs/verbs_transfer_test '*'
+	check "P1 to P4" across_nic faults/faults_buffer_test 'p[1-4]_!(*gibibyte*)'
+	share_nic --buffer-pool-mb 1 --segment-size 4096
+	check "P5 to P7" across_nic faults/faults_delivery_test 'p[5-7]_*'
 }
 
 # refusing TAKEN REFUSED ERRNO: the client's NIC refuses posts, again and again.
