@@ -103,4 +103,5 @@ Between two, make a key with *proverb keygen key*, copy it, and on each:
 
 # SEE ALSO
 
-*proverb.conf*(5), *ibv_devinfo*(1), and the manual in _share/doc/proverb_.
+*proverb.conf*(5), *ibv_devinfo*(1), and the manual in _share/doc/proverb_, whose
+_debugging.md_ describes *--check*, *--fault* and *--capture*.

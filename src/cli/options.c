@@ -2,6 +2,7 @@
 
 #include "base/nearest.h"
 #include "base/settings_table.h"
+#include "wire/fault_spec.h"
 
 #include <getopt.h>
 #include <stdio.h>
@@ -102,6 +103,7 @@ enum options_result options_parse(const struct command *command, int argc, char 
 				  struct invocation *invocation)
 {
 	const char *letters = command->runs_program ? "+:h" : ":h";
+	struct fault_spec faults;
 	struct flags flags;
 
 	list_flags(&flags, command);
@@ -126,7 +128,8 @@ enum options_result options_parse(const struct command *command, int argc, char 
 	}
 	invocation->operands = argv + optind;
 	if (!check_operands(command, invocation->operands, (unsigned)(argc - optind)) ||
-	    settings_complete(&invocation->settings))
+	    settings_complete(&invocation->settings) ||
+	    fault_spec_parse(invocation->settings.fault, &faults))
 		return OPTIONS_BAD;
 	return OPTIONS_OK;
 }

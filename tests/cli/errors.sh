@@ -22,6 +22,7 @@ a_bad_flag() {
 	refused 125 'no option --key_file; did you mean --key-file' proverb run --key_file=k true
 	refused 125 'no option -x' proverb run -x true
 	refused 125 "--mode cannot be 'fast'; give one of auto.direct.proxy" proverb run --mode fast true
+	refused 125 'rnr=often' proverb run --fault rnr=often true
 	refused 125 '--port needs a value' proverb run --port
 	refused 125 '--listen needs a value' proverb run --listen --key-file key true
 	refused 125 "PROVERB_PORT cannot be 'x'" env PROVERB_PORT=x "$PROVERB" run true
