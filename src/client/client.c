@@ -1,6 +1,8 @@
 /* The life of a process's client: making, sharing, forking and ending it. */
 #include "client/client.h"
 
+#include "client/capture.h"
+#include "client/context.h"
 #include "client/host.h"
 #include "client/links.h"
 #include "client/session.h"
@@ -10,7 +12,6 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#define LINGER (250 * MILLISECOND)
 /* exit() may come from a signal handler that has interrupted a verb. */
 #define EXIT_LOCK_WAIT (100 * MILLISECOND)
 
@@ -48,6 +49,7 @@ static void after_fork_in_child(void)
 		session_abandon(client);
 		close(client->kick);
 	}
+	capture_abandon_file();
 	registry_lock = (struct lock){ 0 };
 }
 
@@ -57,7 +59,10 @@ static void set_up_process(void)
 	if (settings_error)
 		return;
 	log_configure(settings.log_level, STDERR_FILENO, false);
-	settings_error = pthread_atfork(before_fork, after_fork_in_parent, after_fork_in_child);
+	settings_error = -faults_configure(&settings);
+	if (!settings_error)
+		settings_error =
+			pthread_atfork(before_fork, after_fork_in_parent, after_fork_in_child);
 }
 
 const struct settings *client_settings(void)
@@ -77,8 +82,12 @@ static int create(struct client **created)
 		return -ENOMEM;
 	client->settings = &settings;
 	list_init(&client->xrc_domains);
+	list_init(&client->contexts);
 
-	int err = session_open(client);
+	int err = capture_open_file(settings.capture);
+
+	if (!err)
+		err = session_open(client);
 
 	if (err)
 		goto free_client;
@@ -86,6 +95,7 @@ static int create(struct client **created)
 	err = links_init(client);
 	if (err)
 		goto close_session;
+	faults_start(client);
 	err = thread_start(client);
 	if (err)
 		goto finish_links;
@@ -140,10 +150,11 @@ void client_release(struct client *client)
 	if (!--client->users && !client->inherited) {
 		list_remove(&client->node);
 		thread_stop(client);
-		links_linger(client, clock_now() + LINGER);
+		links_linger(client);
 		stats_say_farewell(client);
 		session_close(client);
 		links_finish(client);
+		faults_finish(client);
 		engine_finish(&client->engine);
 		free(client);
 	}
@@ -160,8 +171,11 @@ __attribute__((destructor)) static void before_exit(void)
 
 		if (!lock_acquire_by(&client->lock, clock_now() + EXIT_LOCK_WAIT))
 			continue;
-		links_linger(client, clock_now() + LINGER);
+		links_linger(client);
 		stats_say_farewell(client);
+		list_for_each(open, &client->contexts)
+			context_report_leftovers(container_of(open, struct context, node),
+						 "at exit");
 		client_leave(client);
 	}
 	lock_release(&registry_lock);

@@ -7,6 +7,7 @@
 #define CLIENT_CLIENT_H
 
 #include "base/lock.h"
+#include "client/faults.h"
 #include "client/lease.h"
 #include "engine/engine.h"
 #include "fabric/fabric.h"
@@ -47,6 +48,8 @@ struct client {
 	 * descriptors with the parent. */
 	bool inherited;
 
+	struct fault_state faults;
+	struct list contexts;
 	struct list xrc_domains; /* those that have a file */
 	const struct settings *settings;
 	struct log_limit log_limit;

@@ -11,26 +11,10 @@ struct event_queue {
 	struct list events;
 };
 
-#define CONTEXT_OBJECT_KINDS 12
-
-struct context {
-	struct client *client;
-	struct event_queue events;
-	struct list objects; /* what closing must destroy */
-	uint32_t object_counts[CONTEXT_OBJECT_KINDS];
-	bool closing;
-	struct verbs_context verbs;
-};
-
 struct channel {
 	struct ibv_comp_channel verbs;
 	struct event_queue events;
 };
-
-static inline struct context *context_of(struct ibv_context *verbs)
-{
-	return container_of(verbs, struct context, verbs.context);
-}
 
 static inline struct channel *channel_of(struct ibv_comp_channel *verbs)
 {

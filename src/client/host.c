@@ -1,7 +1,8 @@
 #include "client/host.h"
 
 #include "base/random.h"
-#include "client/events.h"
+#include "client/checks.h"
+#include "client/context.h"
 #include "client/links.h"
 #include "client/mapped.h"
 #include "client/session.h"
@@ -21,6 +22,10 @@ static int route(struct engine *engine, uint32_t qpn, const struct address *host
 	bool to_self = address_equal(host, &engine->self) && table_get(&engine->qps, dest_qpn);
 	int err;
 
+	if (client->faults.port_down) {
+		(void)snprintf(engine->route_fault, sizeof(engine->route_fault), PORT_IS_DOWN);
+		return -ENETDOWN;
+	}
 	if (to_self && client->settings->mode != MODE_PROXY && !client->inherited) {
 		err = links_loop(client, peer);
 	} else {
@@ -50,7 +55,13 @@ static bool send_to_group(struct engine *engine, const uint8_t gid[GID_LEN],
 	memcpy(message.group, gid, GID_LEN);
 	frame_encode(frame, bytes);
 	link_gather(bytes + FRAME_HEADER_LEN, iov, count, frame->length);
-	return session_try_send(client_of(engine), &message) != -EAGAIN;
+	if (client_of(engine)->faults.port_down)
+		return true;
+	if (session_try_send(client_of(engine), &message) == -EAGAIN)
+		return false;
+	if (capture_enabled())
+		capture_group_datagram(engine, bytes, message.data_len);
+	return true;
 }
 
 static void cq_event(struct engine *engine, struct cq *cq)
@@ -99,8 +110,28 @@ static void report(struct engine *engine, enum log_level level, const char *text
 		log_line(level, "%s", text);
 }
 
+static void observe_post(struct qp *qp, struct request *request)
+{
+	faults_posted(qp, request);
+	if (client_of(qp->engine)->settings->check)
+		checks_posted(qp, request);
+}
+
+static void observe_completion(struct qp *qp, struct request *request)
+{
+	if (client_of(qp->engine)->settings->check)
+		checks_completed(qp, request);
+}
+
 void host_start_engine(struct client *client)
 {
+	static const struct engine_observer observer = {
+		.posted = observe_post,
+		.completed = observe_completion,
+		.connected = faults_connected,
+		.withholds_receive = faults_withhold_receive,
+		.loses_message = faults_lose_message,
+	};
 	static const struct engine_host host = {
 		.route = route,
 		.send_to_group = send_to_group,
@@ -119,4 +150,5 @@ void host_start_engine(struct client *client)
 	engine->link_layer = client->welcome.link_layer;
 	engine->stall_timeout = client->settings->stall_timeout_ms * MILLISECOND;
 	engine->log_level = client->settings->log_level;
+	engine->observer = faults_asked() || client->settings->check ? &observer : NULL;
 }

@@ -16,6 +16,7 @@
 #define EVENTS_AT_ONCE 64
 /* Enough to empty a ring, and few enough that a fast sender cannot keep us here. */
 #define CATCH_UP_ROUNDS 256
+#define LINGER (250 * MILLISECOND)
 #define LINGER_STEP (100 * MICROSECOND)
 
 int links_init(struct client *client)
@@ -41,14 +42,22 @@ static void close_link(struct client *client, struct client_link *link)
 	client->kernel_links -= link->fabric->polls_kernel;
 	peer_remove(&link->peer);
 	epoll_ctl(client->link_events, EPOLL_CTL_DEL, link->fabric->fd, NULL);
+	if (link->shaped)
+		shaper_finish(&link->shaper);
+	capture_finish(&link->capture);
 	fabric_ops(link->fabric)->close(link->fabric);
 	free(link);
 }
 
+void links_close_all(struct client *client)
+{
+	for (struct list *node; (node = list_pop(&client->links));)
+		close_link(client, container_of(node, struct client_link, node));
+}
+
 void links_finish(struct client *client)
 {
-	list_for_each(node, &client->links)
-		close_link(client, container_of(node, struct client_link, node));
+	links_close_all(client);
 	table_clear(&client->links_by_id);
 	close(client->link_events);
 }
@@ -80,6 +89,23 @@ void links_abandon(struct client *client)
 	client->link_events = -1;
 }
 
+/* The engine sends through the capture, then the shaper, where there are any. */
+static void stack_up(struct client *client, struct client_link *link, bool loop)
+{
+	link->peer.link = &link->fabric->link;
+	link->sink = &link->peer.sink;
+	link->shaped = shaper_needed();
+	if (link->shaped) {
+		shaper_init(&link->shaper, client, link->peer.link);
+		link->peer.link = &link->shaper.link;
+	}
+	if (capture_enabled()) {
+		capture_init(&link->capture, &link->peer, link->peer.link, loop);
+		link->peer.link = &link->capture.link;
+		link->sink = &link->capture.sink;
+	}
+}
+
 /* Takes fabric, also on failure. about is NULL for the loop. */
 static int add_link(struct client *client, struct fabric_link *fabric,
 		    const struct control_link *about)
@@ -104,7 +130,7 @@ static int add_link(struct client *client, struct fabric_link *fabric,
 	link->events = event.events;
 	link->id = about ? about->id : 0;
 	link->peer_session = about ? about->peer_session : client->welcome.session;
-	link->peer.link = &fabric->link;
+	stack_up(client, link, !about);
 	link->peer.host = about ? about->peer_host : client->welcome.host;
 	link->peer.path = about ? about->path : PATH_LOCAL;
 	link->peer.segment_size = about ? about->segment_size : client->welcome.segment_size;
@@ -120,7 +146,7 @@ static int add_link(struct client *client, struct fabric_link *fabric,
 static void drain_and_close(struct client *client, struct client_link *link)
 {
 	for (int round = 0; round < CATCH_UP_ROUNDS * 16; round++) {
-		if (fabric_ops(link->fabric)->receive(link->fabric, &link->peer.sink) <= 0)
+		if (fabric_ops(link->fabric)->receive(link->fabric, link->sink) <= 0)
 			break;
 	}
 	close_link(client, link);
@@ -143,6 +169,8 @@ int links_open(struct client *client, struct control_packet *packet)
 	bool shared = about->kind == LINK_SHM;
 	struct fabric_link *fabric = NULL;
 
+	if (client->faults.port_down)
+		return -ENETDOWN;
 	close_predecessor(client, about);
 	/* The kernel leaves out the descriptors that we have no room for. */
 	if (packet->fd_count != (shared ? 2 : 1))
@@ -203,22 +231,32 @@ static COLD void lose_link(struct client *client, struct client_link *link, int 
 	close_link(client, link);
 }
 
+/* Returns whether a blocked peer may send again. */
+static bool resume(struct client_link *link)
+{
+	bool room = fabric_ops(link->fabric)->resume(link->fabric);
+
+	if (link->shaped)
+		room = shaper_run(&link->shaper);
+	if (!room || !link->peer.blocked)
+		return false;
+	peer_unblock(&link->peer);
+	return true;
+}
+
 static bool poll_link(struct client *client, struct client_link *link, bool ask_sockets)
 {
 	struct fabric_link *fabric = link->fabric;
 	const struct fabric_ops *ops = fabric_ops(fabric);
-	int moved = 0;
+	bool moved = false;
 
-	if (unlikely(link->peer.blocked || fabric->unflushed) && ops->resume(fabric) &&
-	    link->peer.blocked) {
-		peer_unblock(&link->peer);
-		moved = 1;
-	}
+	if (unlikely(link->peer.blocked || fabric->unflushed || link->shaped))
+		moved = resume(link);
 	if (ask_sockets && fabric->polls_kernel && !link->ready && !fabric->reader.paused)
 		return moved;
 	link->ready = false;
 
-	int received = ops->receive(fabric, &link->peer.sink);
+	int received = ops->receive(fabric, link->sink);
 
 	if (unlikely(received < 0))
 		lose_link(client, link, -received);
@@ -260,7 +298,9 @@ void links_arm(struct client *client)
 	list_for_each(node, &client->links) {
 		struct client_link *link = container_of(node, struct client_link, node);
 		struct epoll_event event = {
-			.events = fabric_ops(link->fabric)->arm(link->fabric, link->peer.blocked),
+			.events = fabric_ops(link->fabric)
+					  ->arm(link->fabric, link->shaped ? link->shaper.blocked
+									   : link->peer.blocked),
 			.data.ptr = link
 		};
 
@@ -279,13 +319,23 @@ void links_disarm(struct client *client)
 	}
 }
 
-uint64_t links_tend(struct client *client, uint64_t now)
+uint64_t links_next_due(const struct client *client)
+{
+	uint64_t due = client->next_tend;
+
+	list_for_each(node, &client->links)
+		due = min_u64(due,
+			      shaper_due(&container_of(node, struct client_link, node)->shaper));
+	return due;
+}
+
+void links_tend(struct client *client, uint64_t now)
 {
 	if (client->fabrics.wants_attention && client->next_tend == NEVER)
 		client->next_tend = now + TEND_PERIOD;
 	client->fabrics.wants_attention = false;
 	if (now < client->next_tend)
-		return client->next_tend;
+		return;
 	client->next_tend = NEVER;
 	list_for_each(node, &client->links) {
 		struct client_link *link = container_of(node, struct client_link, node);
@@ -293,7 +343,6 @@ uint64_t links_tend(struct client *client, uint64_t now)
 		if (fabric_ops(link->fabric)->tend(link->fabric))
 			client->next_tend = now + TEND_PERIOD;
 	}
-	return client->next_tend;
 }
 
 static bool all_delivered(struct client *client)
@@ -302,15 +351,17 @@ static bool all_delivered(struct client *client)
 		struct client_link *link = container_of(node, struct client_link, node);
 		const struct peer *peer = &link->peer;
 
-		if (link != client->loop && (peer->stray_count || !list_empty(&peer->answers) ||
-					     !fabric_ops(link->fabric)->delivered(link->fabric)))
+		if (link != client->loop &&
+		    (peer->stray_count || link->shaper.held || !list_empty(&peer->answers) ||
+		     !fabric_ops(link->fabric)->delivered(link->fabric)))
 			return false;
 	}
 	return true;
 }
 
-void links_linger(struct client *client, uint64_t deadline)
+void links_linger(struct client *client)
 {
+	uint64_t deadline = clock_now() + LINGER + (faults_asked() ? faults_asked()->delay : 0);
 	struct timespec step = clock_timespec(LINGER_STEP);
 
 	client->engine.ticking = false;

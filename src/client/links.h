@@ -2,22 +2,29 @@
 #ifndef CLIENT_LINKS_H
 #define CLIENT_LINKS_H
 
+#include "client/capture.h"
 #include "client/client.h"
+#include "client/shaper.h"
 #include "engine/peer.h"
 
 struct client_link {
 	struct list node;
 	struct fabric_link *fabric;
 	bool ready; /* its descriptor was, when last asked */
+	bool shaped;
+	struct frame_sink *sink; /* the peer's, or the capture's before it */
 	struct peer peer;
 	uint64_t id; /* the daemon's; the loop has none */
 	uint64_t peer_session;
 	uint32_t events; /* that link_events waits for */
+	struct shaper shaper;
+	struct capture capture;
 };
 
 /* Returns 0 or -errno. */
 int links_init(struct client *client);
 void links_finish(struct client *client);
+void links_close_all(struct client *client);
 /* In a forked child. */
 void links_abandon(struct client *client);
 
@@ -41,10 +48,12 @@ bool links_deferring(const struct client *client);
 /* Makes link_events ready when there is work. Call links_poll once more before sleeping. */
 void links_arm(struct client *client);
 void links_disarm(struct client *client);
-/* Frees idle rings and gives up stuck connections, when that is due. Returns when it next is. */
-uint64_t links_tend(struct client *client, uint64_t now);
-/* Sends what is owed, and waits until the deadline at most for it to be safe. */
-void links_linger(struct client *client, uint64_t deadline);
+/* Frees idle rings and gives up stuck connections, when that is due. */
+void links_tend(struct client *client, uint64_t now);
+/* When links_tend or links_poll next has work that no descriptor will announce. */
+uint64_t links_next_due(const struct client *client);
+/* Sends what is owed, and waits briefly for it to be safe. */
+void links_linger(struct client *client);
 /* A NIC has carried out what was posted long before a QP can be moved to the error state, and
  * programs that send and then disconnect rely on it. This waits briefly, without the lock, for a
  * reliable QP's requests to be acknowledged, unless the other end is refusing them. */

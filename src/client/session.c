@@ -212,12 +212,21 @@ static void take_link(struct client *client, struct control_packet *packet)
 	client->link_error = -links_open(client, packet);
 	if (!client->link_error)
 		return;
-	if (log_limit_allows(&client->log_limit))
+	if (!client->faults.port_down && log_limit_allows(&client->log_limit))
 		log_warn("cannot open a link to a program on %s: %s",
 			 address_format(&packet->message.link.peer_host).text,
 			 strerror(client->link_error));
 	session_notify(client, &(struct control_message){ .op = CONTROL_LINK_CLOSED,
 							  .link.id = packet->message.link.id });
+}
+
+static void take_datagram(struct client *client, const struct control_message *message)
+{
+	if (client->faults.port_down)
+		return;
+	if (capture_enabled())
+		capture_group_datagram(&client->engine, message->data, message->data_len);
+	group_receive(&client->engine, message->group, message->data, message->data_len);
 }
 
 static void take_message(struct client *client, struct control_packet *packet)
@@ -235,7 +244,7 @@ static void take_message(struct client *client, struct control_packet *packet)
 	else if (message->op == CONTROL_STATS)
 		stats_answer(client, message);
 	else if (message->op == CONTROL_GROUP_DATAGRAM)
-		group_receive(&client->engine, message->group, message->data, message->data_len);
+		take_datagram(client, message);
 	control_packet_close_fds(packet);
 }
 

@@ -161,6 +161,8 @@ static uint64_t work(struct progress *progress)
 	uint64_t now = clock_now();
 
 	lease_review(&client->lease, now, moved || deferring);
+	uint64_t next_fault = faults_tick(client, now);
+
 	engine_tick(&client->engine, now);
 	engine_transmit(&client->engine, false);
 	links_tend(client, now);
@@ -171,8 +173,9 @@ static uint64_t work(struct progress *progress)
 		client->engine.ticking = true;
 		return now + LEASE_PERIOD;
 	}
-	return prepare_to_sleep(progress) ? min_u64(client->engine.next_tick, client->next_tend)
-					  : 0;
+	if (!prepare_to_sleep(progress))
+		return 0;
+	return min_u64(min_u64(client->engine.next_tick, links_next_due(client)), next_fault);
 }
 
 /* Returns whether a descriptor is ready. */

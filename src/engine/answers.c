@@ -105,6 +105,7 @@ static void receive_response(struct qp *qp, const struct frame *frame, const uin
 		return;
 	}
 	qp->requester.head_arrived += length;
+	qp->requester.responses_taken++;
 	qp->requester.progressed = true;
 	if (last)
 		finish_response(qp, request);

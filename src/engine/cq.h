@@ -35,6 +35,7 @@ struct cq {
 	bool overrun;
 	bool ignores_overrun;
 	bool timestamps;
+	bool reported_small;
 	uint32_t users;
 	uint64_t demand; /* the depths of the queues that complete here, added up */
 };
@@ -47,6 +48,8 @@ int cq_resize(struct cq *cq, struct cq_slots *slots);
 void cq_purge(struct cq *cq, uint32_t qpn);
 
 COLD void cq_overflow(struct cq *cq);
+/* Shows the observer the request of a send's completion. */
+COLD void cq_observe_poll(const struct cq_entry *entry);
 
 static inline uint32_t cq_count(const struct cq *cq)
 {
@@ -87,8 +90,11 @@ static inline const struct cq_entry *cq_pop(struct cq *cq)
 {
 	const struct cq_entry *entry = cq_slot(cq, cq->head++);
 
-	if (entry->reclaimed)
+	if (entry->reclaimed) {
 		*entry->reclaimed = entry->reclaims_to;
+		if (unlikely(cq->engine->observer))
+			cq_observe_poll(entry);
+	}
 	return entry;
 }
 

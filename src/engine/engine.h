@@ -11,6 +11,7 @@
 #include "base/log.h"
 #include "base/table.h"
 #include "engine/limits.h"
+#include "engine/observer.h"
 #include "wire/control.h"
 #include "wire/link.h"
 
@@ -32,7 +33,7 @@ struct engine_host {
 	void (*cq_event)(struct engine *engine, struct cq *cq);
 	void (*async_event)(struct engine *engine, struct ibv_context *context,
 			    const struct ibv_async_event *event);
-	/* For on-demand regions: these return false, rather than fault, on a hole. */
+	/* For checked regions: these return false, rather than fault, on a hole. */
 	bool (*copy_checked)(void *to, const void *from, size_t len);
 	bool (*writable)(void *word);
 	/* Read only for CQs that ask for timestamps. */
@@ -73,6 +74,7 @@ struct engine {
 	enum link_layer link_layer;
 	uint64_t stall_timeout; /* 0 for never */
 	enum log_level log_level;
+	const struct engine_observer *observer; /* may be NULL */
 
 	/* Set by the owner while it promises engine_tick every millisecond or so. Only then are
 	 * acknowledgements held back. */
@@ -100,7 +102,7 @@ struct engine {
 	uint32_t ack_sweeps;
 	uint32_t last_srq_number;
 	uint32_t attachment_count;
-	uint8_t *bounce; /* for gathering from on-demand regions */
+	uint8_t *bounce; /* for gathering from checked regions */
 
 	struct traffic retired[PATH_COUNT]; /* of links that have gone */
 	struct qp_counters retired_qps;
@@ -110,7 +112,7 @@ struct engine {
 	char route_fault[ENGINE_TEXT_MAX];
 };
 
-/* The owner then sets the four fields that follow host. */
+/* The owner then sets the five fields that follow host. */
 void engine_init(struct engine *engine, const struct engine_host *host);
 /* Every peer and object must have gone. */
 void engine_finish(struct engine *engine);
@@ -138,7 +140,8 @@ void engine_release_held_acks(struct engine *engine);
 /* Sends every acknowledgement that is owed: before sleeping, closing or exiting. */
 void engine_release_all_acks(struct engine *engine);
 
-/* The answer to host->route: peer, or an errno and its cause. ENXIO means that the QP has gone. */
+/* The answer to host->route: peer, or an errno and its cause. ENXIO means that the QP has gone, and
+ * ENETDOWN that our own port is down. */
 void engine_routed(struct engine *engine, uint32_t qpn, const struct control_route *route,
 		   struct peer *peer, int error, const char *cause);
 /* No route that has been asked for will be answered. */

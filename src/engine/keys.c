@@ -97,7 +97,7 @@ bool keys_bind(const struct accessor *who, const struct window_bind *bind)
 		return true;
 	region->windows++;
 	window->region = region;
-	window->access = (bind->access & ACCESS_REMOTE) | (region->access & IBV_ACCESS_ON_DEMAND);
+	window->access = (bind->access & ACCESS_REMOTE) | (region->access & ACCESS_CHECKED);
 	window->start = bind->access & IBV_ACCESS_ZERO_BASED ? 0 : bind->address;
 	window->length = bind->length;
 	window->memory = (uintptr_t)grant_bytes(region, bind->address);

@@ -8,6 +8,8 @@
 #define ACCESS_REMOTE (IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_ATOMIC)
 /* Ours, beside enum ibv_access_flags: what every region allows and no window does. */
 #define ACCESS_LOCAL_READ (1u << 31)
+/* Copy with checks, so that a hole is an error and not a crash. */
+#define ACCESS_CHECKED (1u << 30)
 #define KEY_TAG_BITS 8
 #define KEY_TAG_MASK 0xffu
 

@@ -140,13 +140,23 @@ static void finish_message(struct qp *qp, const struct accessor *who, const stru
 		replies_acknowledge(qp, frame->flags & FRAME_ACK_WANTED);
 }
 
+static bool claim_receive(struct qp *qp, struct receive_queue *queue)
+{
+	const struct engine_observer *observer = qp->engine->observer;
+
+	if (unlikely(observer) && !qp->responder.receive && receive_queue_count(queue) &&
+	    observer->withholds_receive(qp))
+		return false;
+	return receiver_claim(qp, queue);
+}
+
 static void run_message(struct qp *qp, struct receive_queue *queue, const struct frame *frame,
 			const uint8_t *payload)
 {
 	struct accessor who = remote_accessor(qp, queue);
 	bool last = frame->offset + frame->length == frame->total;
 
-	if (operations_need_receive(frame) && unlikely(!receiver_claim(qp, queue))) {
+	if (operations_need_receive(frame) && unlikely(!claim_receive(qp, queue))) {
 		qp->responder.discarding = true;
 		replies_not_ready(qp, queue);
 		return;

@@ -51,9 +51,8 @@ static uint16_t ipv4_checksum(const struct iphdr *header)
 	return (uint16_t) ~(sum + (sum >> 16));
 }
 
-/* RoCE v2 over IPv4 puts the IP header in the second half of the space. */
-static void write_ipv4(const struct engine *engine, const struct path *path,
-		       const struct address *to, uint32_t len, uint8_t *grh)
+void path_write_ipv4(const struct address *from, const struct address *to, uint32_t len,
+		     const struct path *path, uint8_t *bytes)
 {
 	struct iphdr header = {
 		.version = IPVERSION,
@@ -63,13 +62,12 @@ static void write_ipv4(const struct engine *engine, const struct path *path,
 		.frag_off = htobe16(IP_DF),
 		.ttl = path->hop_limit,
 		.protocol = IPPROTO_UDP,
-		.saddr = htobe32(address_ipv4(&engine->self)),
+		.saddr = htobe32(address_ipv4(from)),
 		.daddr = htobe32(address_ipv4(to)),
 	};
 
 	header.check = ipv4_checksum(&header);
-	memset(grh, 0, IPV4_AT);
-	memcpy(grh + IPV4_AT, &header, sizeof(header));
+	memcpy(bytes, &header, sizeof(header));
 }
 
 void path_write_grh(const struct engine *engine, const struct path *path, uint32_t len,
@@ -82,7 +80,9 @@ void path_write_grh(const struct engine *engine, const struct path *path, uint32
 	      (roce ? UDP_OVERHEAD : 0);
 	memcpy(to.bytes, path->dgid, GID_LEN);
 	if (roce && address_is_ipv4(&to) && address_is_ipv4(&engine->self)) {
-		write_ipv4(engine, path, &to, len, grh);
+		/* RoCE v2 over IPv4 puts the IP header in the second half of the space. */
+		memset(grh, 0, IPV4_AT);
+		path_write_ipv4(&engine->self, &to, len, path, grh + IPV4_AT);
 		return;
 	}
 

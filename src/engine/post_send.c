@@ -235,6 +235,8 @@ static int append(struct qp *qp, const struct ibv_send_wr *wr)
 	request->packets = request_is_local(request) ? 0 : qp_packets(qp, request->length);
 	queue->next_psn = psn_add(queue->next_psn, request->packets);
 	queue->tail++;
+	if (unlikely(qp->engine->observer))
+		qp->engine->observer->posted(qp, request);
 	return 0;
 }
 

@@ -108,7 +108,7 @@ static void count_uses(struct qp *qp, int change)
 	}
 	if (qp->recv_cq) {
 		qp->recv_cq->users += (uint32_t)change;
-		qp->recv_cq->demand += (uint64_t)((int64_t)change * qp->cap.max_recv_wr);
+		qp->recv_cq->demand += (uint64_t)((int64_t)change * qp->rq->depth);
 	}
 	if (shares_rq(qp))
 		qp->rq->users += (uint32_t)change;

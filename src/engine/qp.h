@@ -23,7 +23,8 @@ struct requester {
 	/* How many requests may be outstanding. It is small only after RNR, so that a slow receiver
 	 * does not have the whole queue resent for each receive that it posts. */
 	uint32_t window;
-	bool progressed; /* since the last watch */
+	uint32_t responses_taken; /* frames */
+	bool progressed;	  /* since the last watch */
 	bool short_of_receives;
 	bool peer_gone;
 	bool dropping; /* multicast has waited long enough for the daemon */

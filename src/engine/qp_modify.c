@@ -233,6 +233,8 @@ static void enter(struct qp *qp, enum ibv_qp_state to, int mask)
 		return;
 	}
 	qp->state = to;
+	if (to == IBV_QPS_RTR && qp->type != IBV_QPT_UD && qp->engine->observer)
+		qp->engine->observer->connected(qp);
 	if (from == IBV_QPS_RTS && to == IBV_QPS_SQD) {
 		if (!(mask & IBV_QP_EN_SQD_ASYNC_NOTIFY))
 			qp->attr.en_sqd_async_notify = 0;

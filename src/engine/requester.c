@@ -30,10 +30,15 @@ static void go_back(struct qp *qp)
 
 void requester_link_lost(struct qp *qp)
 {
+	bool answered = qp->requester.flow != FLOW_PROBED;
+
 	go_back(qp);
 	list_remove(&qp->requester.wait_node);
 	qp->requester.flow = FLOW_MUST_PROBE;
 	qp->requester.short_of_receives = false;
+	/* A peer that closes each new link must not be dialled in a tight loop. */
+	if (!answered)
+		requester_back_off(qp, ROUTE_BACKOFF);
 }
 
 void requester_restart(struct qp *qp, uint64_t delay)
@@ -60,7 +65,7 @@ void requester_back_off(struct qp *qp, uint64_t least)
 
 void requester_route_failed(struct qp *qp)
 {
-	qp->requester.peer_gone = qp->route.error == ENXIO;
+	qp->requester.peer_gone = qp->route.error == ENXIO || qp->route.error == ENETDOWN;
 	qp->requester.refusal = REFUSAL_NONE;
 	requester_back_off(qp, ROUTE_BACKOFF);
 }

@@ -12,7 +12,7 @@ int send_queue_init(struct send_queue *queue, struct domain *domain, const struc
 
 	queue->mask = power_of_two_ceil(cap->max_send_wr) - 1;
 	queue->stride = (uint32_t)align_up(
-		sizeof(struct request) + body + sizeof(union request_extra), CACHE_LINE);
+		sizeof(struct request) + body + sizeof(struct request_extra), CACHE_LINE);
 	return queue_memory_alloc(&queue->memory, domain, QUEUE_SEND,
 				  (size_t)(queue->mask + 1) * queue->stride);
 }
@@ -20,7 +20,7 @@ int send_queue_init(struct send_queue *queue, struct domain *domain, const struc
 void send_queue_complete(struct qp *qp, enum ibv_wc_status status, uint32_t vendor_err)
 {
 	struct send_queue *queue = &qp->sq;
-	const struct request *request = send_queue_at(queue, queue->head);
+	struct request *request = send_queue_at(queue, queue->head);
 
 	if (queue->next == queue->head) {
 		queue->next++;
@@ -32,6 +32,8 @@ void send_queue_complete(struct qp *qp, enum ibv_wc_status status, uint32_t vend
 	if (likely(!status)) {
 		qp->counters.traffic.messages_sent++;
 		qp->counters.traffic.bytes_sent += request->length;
+		if (unlikely(qp->engine->observer))
+			qp->engine->observer->completed(qp, request);
 	} else if (status != IBV_WC_WR_FLUSH_ERR) {
 		qp->counters.errors++;
 	}
@@ -50,6 +52,14 @@ void send_queue_complete(struct qp *qp, enum ibv_wc_status status, uint32_t vend
 	}
 	if (unlikely(qp->draining) && !status)
 		qp_check_drained(qp);
+}
+
+void cq_observe_poll(const struct cq_entry *entry)
+{
+	struct qp *qp = container_of(entry->reclaimed, struct qp, sq.reclaimed);
+
+	if (!entry->wc.status)
+		qp->engine->observer->completed(qp, send_queue_at(&qp->sq, entry->reclaims_to - 1));
 }
 
 void send_queue_flush(struct qp *qp)

@@ -13,7 +13,7 @@ enum local_op {
 	LOCAL_INVALIDATE,
 };
 
-/* A slot holds this, the scatter list or inline bytes, and at its end a union request_extra. */
+/* A slot holds this, the scatter list or inline bytes, and at its end a struct request_extra. */
 struct request {
 	uint64_t wr_id;
 	uint64_t remote_address;
@@ -30,14 +30,20 @@ struct request {
 	bool signaled;
 	bool fenced;
 	bool is_inline;
-	bool executed; /* of a local request */
+	bool executed; /* a local request has run, or the observer has let a datagram go */
 	struct ibv_sge sge[];
 };
 
-union request_extra {
-	uint8_t operands[FRAME_ATOMIC_LEN];
-	struct window_bind bind;
-	struct path path;
+struct request_extra {
+	union {
+		uint8_t operands[FRAME_ATOMIC_LEN];
+		struct window_bind bind;
+		struct path path;
+	};
+	/* The observer's. */
+	uint32_t checksum;
+	uint32_t news;
+	bool watched;
 };
 
 /* Indices run freely, and stay in the order in which they are listed. */
@@ -60,10 +66,10 @@ static inline struct request *send_queue_at(const struct send_queue *queue, uint
 			(size_t)(index & queue->mask) * queue->stride);
 }
 
-static inline union request_extra *request_extra(const struct send_queue *queue,
-						 const struct request *request)
+static inline struct request_extra *request_extra(const struct send_queue *queue,
+						  const struct request *request)
 {
-	return (void *)((uint8_t *)request + queue->stride - sizeof(union request_extra));
+	return (void *)((uint8_t *)request + queue->stride - sizeof(struct request_extra));
 }
 
 static inline bool request_is_local(const struct request *request)

@@ -9,7 +9,7 @@
 static COLD bool hole(struct engine *engine, struct mapping *mapping)
 {
 	(void)snprintf(engine->fault, sizeof(engine->fault),
-		       "touches a page of an on-demand region that is not mapped, or is protected");
+		       "touches a page that is not mapped, or is protected");
 	mapping->refusal = REFUSAL_UNMAPPED;
 	return false;
 }
@@ -76,7 +76,7 @@ static bool store_piece(struct engine *engine, const struct mapping *mapping, vo
 {
 	if (!len)
 		return true;
-	if (unlikely(mapping->on_demand))
+	if (unlikely(mapping->checked))
 		return engine->host->copy_checked(to, from, len);
 	memcpy(to, from, len);
 	return true;
@@ -97,7 +97,7 @@ bool transfer_store(struct engine *engine, struct mapping *mapping, const uint8_
 		if (!store_piece(engine, mapping, to, bytes, len))
 			return hole(engine, mapping);
 		if (tail) {
-			if (unlikely(mapping->on_demand) && !engine->host->writable(to + len))
+			if (unlikely(mapping->checked) && !engine->host->writable(to + len))
 				return hole(engine, mapping);
 			store_tail(to + len, bytes + len, tail);
 		}
@@ -112,7 +112,7 @@ bool transfer_atomic(struct engine *engine, struct mapping *mapping, enum frame_
 	_Atomic uint64_t *word = mapping->iov[0].iov_base;
 	uint64_t operand = frame_get_word(operands, 0);
 
-	if (mapping->on_demand && !engine->host->writable(mapping->iov[0].iov_base))
+	if (mapping->checked && !engine->host->writable(mapping->iov[0].iov_base))
 		return hole(engine, mapping);
 	*found = frame_get_word(operands, 1);
 	if (op == FRAME_FETCH_ADD)
@@ -126,7 +126,7 @@ bool transfer_atomic(struct engine *engine, struct mapping *mapping, enum frame_
 
 int transfer_offer(const struct mapping *mapping, struct iovec iov[LINK_MAX_IOV])
 {
-	if (mapping->on_demand)
+	if (mapping->checked)
 		return 0;
 	memcpy(iov, mapping->iov, (size_t)mapping->count * sizeof(*iov));
 	return mapping->count;

@@ -11,7 +11,7 @@
  * dropped, since deregistration takes that lock. */
 struct mapping {
 	int count;
-	bool on_demand;
+	bool checked;
 	uint32_t length;
 	enum refusal refusal;	     /* after a failure, with details in engine->fault */
 	const struct ibv_sge *fault; /* and the entry that failed */
@@ -24,7 +24,7 @@ static inline bool transfer_map(struct mapping *mapping, const struct accessor *
 				uint32_t access)
 {
 	mapping->count = 0;
-	mapping->on_demand = false;
+	mapping->checked = false;
 	mapping->length = length;
 	mapping->fault = sge;
 	for (; length; sge++) {
@@ -41,7 +41,7 @@ static inline bool transfer_map(struct mapping *mapping, const struct accessor *
 			mapping->fault = sge;
 			return false;
 		}
-		mapping->on_demand |= !!(grant->access & IBV_ACCESS_ON_DEMAND);
+		mapping->checked |= !!(grant->access & ACCESS_CHECKED);
 		mapping->iov[mapping->count++] =
 			(struct iovec){ .iov_base = grant_bytes(grant, sge->addr + offset),
 					.iov_len = part };
@@ -56,7 +56,7 @@ bool transfer_bounce(struct engine *engine, struct mapping *mapping);
 /* Makes the mapping safe for a link to read. That may shorten it, but not below FRAME_WHOLE_MAX. */
 static inline bool transfer_load(struct engine *engine, struct mapping *mapping)
 {
-	return likely(!mapping->on_demand) || transfer_bounce(engine, mapping);
+	return likely(!mapping->checked) || transfer_bounce(engine, mapping);
 }
 
 /* Fills the mapping from bytes. If they end a message, its last byte lands after all the others

@@ -92,6 +92,15 @@ static bool is_given_up(const struct peer *peer)
 	return peer && peer->blocked && peer->dropping;
 }
 
+/* Asks once for each message. */
+static bool is_lost(struct qp *qp, struct request *request)
+{
+	if (likely(!qp->engine->observer) || request->executed)
+		return false;
+	request->executed = true;
+	return qp->engine->observer->loses_message(qp);
+}
+
 /* Finishes the requests that need no link. Returns the next that does, with the QP bound to its
  * link, or NULL if there is none or it has to wait. */
 static struct request *next_routed(struct qp *qp)
@@ -103,6 +112,8 @@ static struct request *next_routed(struct qp *qp)
 			qp_fail_request(qp, request->status, 0);
 		} else if (request_is_local(request)) {
 			complete(qp);
+		} else if (is_lost(qp, request)) {
+			drop(qp, LOG_LEVEL_INFO, "as --fault asks");
 		} else if (qp->type == IBV_QPT_UD && path_of(qp, request)->kind == TO_GROUP) {
 			peer_unbind(qp);
 			if (!send_to_group(qp, request))

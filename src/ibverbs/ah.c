@@ -5,6 +5,9 @@
 
 EXPORT struct ibv_ah *ibv_create_ah(struct ibv_pd *pd, struct ibv_ah_attr *attr)
 {
+	if (injected(pd->context, VERB_create_ah))
+		return NULL;
+
 	struct ah_handle *handle = calloc(1, sizeof(*handle));
 
 	if (!handle)

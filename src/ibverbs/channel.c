@@ -7,6 +7,9 @@
 
 EXPORT struct ibv_comp_channel *ibv_create_comp_channel(struct ibv_context *context)
 {
+	if (injected(context, VERB_create_comp_channel))
+		return NULL;
+
 	struct channel_handle *handle = calloc(1, sizeof(*handle));
 
 	if (!handle)

@@ -56,6 +56,9 @@ static void free_cq(struct cq_handle *handle)
 
 static struct ibv_cq_ex *create_cq_ex(struct ibv_context *context, struct ibv_cq_init_attr_ex *attr)
 {
+	if (injected(context, VERB_create_cq))
+		return NULL;
+
 	uint32_t flags = attr->comp_mask & IBV_CQ_INIT_ATTR_MASK_FLAGS ? attr->flags : 0;
 	int err = check_attributes(attr, flags);
 
@@ -104,6 +107,9 @@ EXPORT struct ibv_cq *ibv_create_cq(struct ibv_context *context, int cqe, void *
 
 EXPORT int ibv_resize_cq(struct ibv_cq *cq, int cqe)
 {
+	if (injected(cq->context, VERB_resize_cq))
+		return errno;
+
 	struct cq_handle *handle = cq_handle_of(cq);
 	struct cq_slots slots;
 
@@ -124,6 +130,9 @@ EXPORT int ibv_resize_cq(struct ibv_cq *cq, int cqe)
 
 EXPORT int ibv_destroy_cq(struct ibv_cq *cq)
 {
+	if (injected(cq->context, VERB_destroy_cq))
+		return errno;
+
 	struct cq_handle *handle = cq_handle_of(cq);
 
 	client_enter(handle->client);

@@ -30,6 +30,8 @@ static int start_poll(struct ibv_cq_ex *cq, struct ibv_poll_cq_attr *attr)
 
 	if (attr->comp_mask)
 		return EINVAL;
+	if (injected(cq->context, VERB_poll_cq))
+		return errno;
 	lock_acquire_politely(&handle->poll_lock);
 	polling_enter(handle->client, &handle->cq, 1);
 

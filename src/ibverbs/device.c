@@ -98,12 +98,15 @@ static void fill_context(struct context *context)
 	srq_install(verbs);
 	qp_install(verbs);
 	post_install(verbs);
+	diagnosis_install(verbs);
 }
 
 EXPORT struct ibv_context *ibv_open_device(struct ibv_device *verbs)
 {
 	if (verbs != &device.verbs)
 		return no_handle(-ENODEV);
+	if (verb_status(faults_fail_verb(VERB_open_device)))
+		return NULL;
 
 	struct context *context = calloc(1, sizeof(*context));
 
@@ -118,6 +121,9 @@ EXPORT struct ibv_context *ibv_open_device(struct ibv_device *verbs)
 	if (err)
 		goto release_client;
 	fill_context(context);
+	client_enter(context->client);
+	list_append(&context->client->contexts, &context->node);
+	client_leave(context->client);
 	return &context->verbs.context;
 
 release_client:
@@ -132,6 +138,9 @@ EXPORT int ibv_close_device(struct ibv_context *verbs)
 	struct context *context = context_of(verbs);
 
 	objects_destroy_all(context);
+	client_enter(context->client);
+	list_remove(&context->node);
+	client_leave(context->client);
 	event_queue_close(&context->events);
 	client_release(context->client);
 	pthread_mutex_destroy(&verbs->mutex);

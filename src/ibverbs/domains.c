@@ -26,6 +26,9 @@ static void count_parent_uses(const struct ibv_parent_domain_init_attr *parent, 
 static struct ibv_pd *create_domain(struct ibv_context *context,
 				    const struct ibv_parent_domain_init_attr *parent)
 {
+	if (injected(context, VERB_alloc_pd))
+		return NULL;
+
 	struct pd_handle *handle = calloc(1, sizeof(*handle));
 
 	if (!handle)
@@ -76,6 +79,9 @@ static struct ibv_pd *alloc_parent_domain(struct ibv_context *context,
 
 EXPORT int ibv_dealloc_pd(struct ibv_pd *pd)
 {
+	if (injected(pd->context, VERB_dealloc_pd))
+		return errno;
+
 	struct pd_handle *handle = container_of(domain_of(pd), struct pd_handle, domain);
 	struct client *client = client_of(pd->context);
 

@@ -1,6 +1,7 @@
 /* Memory regions and windows. */
 #include "ibverbs/objects.h"
 
+#include "client/checks.h"
 #include "client/links.h"
 #include "client/mapped.h"
 
@@ -33,6 +34,8 @@ static int describe_region(struct ibv_pd *pd, void *addr, size_t length, uint64_
 		return -EINVAL;
 	if (!on_demand && !mapped_range(addr, length, writable))
 		return -EFAULT;
+	if (on_demand || client_of(pd->context)->settings->check)
+		access |= ACCESS_CHECKED;
 	*grant = (struct grant){ .access = access | ACCESS_LOCAL_READ,
 				 .protection = domain_of(pd)->protection,
 				 .start = access & IBV_ACCESS_ZERO_BASED ? 0 : iova,
@@ -67,8 +70,10 @@ static int remove_grant(struct ibv_pd *pd, struct object *object, struct grant *
 	struct client *client = client_of(pd->context);
 
 	client_enter(client);
-	if (grant->access & ACCESS_REMOTE)
+	if (grant->access & ACCESS_REMOTE || client->settings->check)
 		links_catch_up(client);
+	if (client->settings->check && grant->kind == GRANT_REGION && !grant->windows)
+		checks_deregistering(&client->engine, grant);
 
 	int err = keys_remove(&client->engine, grant);
 
@@ -94,6 +99,9 @@ static void publish_region(struct mr_handle *handle, struct ibv_pd *pd, void *ad
 EXPORT struct ibv_mr *ibv_reg_mr_iova2(struct ibv_pd *pd, void *addr, size_t length, uint64_t iova,
 				       unsigned int access)
 {
+	if (injected(pd->context, VERB_reg_mr))
+		return NULL;
+
 	struct mr_handle *handle = calloc(1, sizeof(*handle));
 
 	if (!handle)
@@ -124,6 +132,9 @@ EXPORT struct ibv_mr *ibv_reg_mr(struct ibv_pd *pd, void *addr, size_t length, i
 
 EXPORT int ibv_dereg_mr(struct ibv_mr *mr)
 {
+	if (injected(mr->context, VERB_dereg_mr))
+		return errno;
+
 	struct mr_handle *handle = mr_handle_of(mr);
 	int err = remove_grant(mr->pd, &handle->object, &handle->grant);
 
@@ -158,6 +169,9 @@ static int replace_region(struct mr_handle *handle, struct ibv_pd *pd, void *add
 EXPORT int ibv_rereg_mr(struct ibv_mr *mr, int flags, struct ibv_pd *pd, void *addr, size_t length,
 			int access)
 {
+	if (injected(mr->context, VERB_rereg_mr))
+		return IBV_REREG_MR_ERR_INPUT;
+
 	struct mr_handle *handle = mr_handle_of(mr);
 	uint64_t iova = (uintptr_t)addr;
 	struct grant grant;
@@ -172,7 +186,7 @@ EXPORT int ibv_rereg_mr(struct ibv_mr *mr, int flags, struct ibv_pd *pd, void *a
 	}
 
 	bool changes_access = flags & IBV_REREG_MR_CHANGE_ACCESS;
-	unsigned kept_access = handle->grant.access & ~ACCESS_LOCAL_READ;
+	unsigned kept_access = handle->grant.access & ACCESS_KNOWN;
 
 	if (flags && !(flags & ~IBV_REREG_MR_FLAGS_SUPPORTED) && (changes_access || !access) &&
 	    pd && pd->context == mr->context)
@@ -226,6 +240,9 @@ static int advise_mr(struct ibv_pd *pd, enum ibv_advise_mr_advice advice, uint32
 
 static struct ibv_mw *alloc_mw(struct ibv_pd *pd, enum ibv_mw_type type)
 {
+	if (injected(pd->context, VERB_alloc_mw))
+		return NULL;
+
 	if (type != IBV_MW_TYPE_1 && type != IBV_MW_TYPE_2)
 		return no_handle(-EINVAL);
 

@@ -39,6 +39,9 @@ static bool is_group(const struct client *client, const union ibv_gid *gid, uint
 
 EXPORT int ibv_attach_mcast(struct ibv_qp *qp, const union ibv_gid *gid, uint16_t lid)
 {
+	if (injected(qp->context, VERB_attach_mcast))
+		return errno;
+
 	struct qp_handle *handle = qp_handle_of(qp);
 	struct control_message join = group_message(CONTROL_GROUP_JOIN, gid->raw);
 

@@ -1,9 +1,5 @@
 #include "ibverbs/objects.h"
 
-#include <assert.h>
-
-static_assert(OBJECT_KIND_COUNT <= CONTEXT_OBJECT_KINDS, "a context counts each kind");
-
 int object_add(struct ibv_context *context, struct object *object, enum object_kind kind)
 {
 	struct context *owner = context_of(context);
@@ -85,6 +81,7 @@ static void destroy(struct object *object)
 
 void objects_destroy_all(struct context *context)
 {
+	context_report_leftovers(context, "when the device is closed");
 	context->closing = true;
 	for (enum object_kind kind = 0; kind < OBJECT_KIND_COUNT; kind++) {
 		list_for_each(node, &context->objects) {

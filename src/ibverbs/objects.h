@@ -2,26 +2,10 @@
 #ifndef IBVERBS_OBJECTS_H
 #define IBVERBS_OBJECTS_H
 
-#include "client/events.h"
+#include "client/context.h"
 #include "engine/qp.h"
 
 #include <sys/types.h>
-
-/* In the order in which closing a context destroys them. */
-enum object_kind {
-	OBJECT_QP,
-	OBJECT_WINDOW,
-	OBJECT_REGION,
-	OBJECT_SRQ,
-	OBJECT_AH,
-	OBJECT_CQ,
-	OBJECT_CHANNEL,
-	OBJECT_XRC_DOMAIN,
-	OBJECT_PARENT_DOMAIN,
-	OBJECT_THREAD_DOMAIN,
-	OBJECT_DOMAIN,
-	OBJECT_KIND_COUNT,
-};
 
 /* Puts a handle on its context's list. */
 struct object {
@@ -153,6 +137,12 @@ static inline int verb_status(int err)
 	return -err;
 }
 
+/* Whether --fault makes this call fail; errno is then set. Closing a context never fails. */
+static inline bool injected(struct ibv_context *context, enum fault_verb verb)
+{
+	return !context_of(context)->closing && verb_status(faults_fail_verb(verb));
+}
+
 /* These two run inside the client. Returns 0, or -ENOMEM at the device's limit for the kind. */
 int object_add(struct ibv_context *context, struct object *object, enum object_kind kind);
 void object_remove(struct ibv_context *context, struct object *object);
@@ -174,6 +164,8 @@ void cq_install(struct verbs_context *verbs);
 void srq_install(struct verbs_context *verbs);
 void qp_install(struct verbs_context *verbs);
 void post_install(struct verbs_context *verbs);
+/* Last: it may replace what the others installed. */
+void diagnosis_install(struct verbs_context *verbs);
 
 void cq_install_extended(struct ibv_cq_ex *cq);
 /* Returns 0, -ENOMEM, or -EOPNOTSUPP for an operation that the type of QP lacks. */

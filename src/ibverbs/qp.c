@@ -167,6 +167,9 @@ static int add_qp(struct qp_handle *handle)
 
 static struct ibv_qp *create_qp_ex(struct ibv_context *context, struct ibv_qp_init_attr_ex *init)
 {
+	if (injected(context, VERB_create_qp))
+		return NULL;
+
 	struct qp_parts parts;
 	int err = choose_parts(context, init, &parts);
 
@@ -289,6 +292,9 @@ static void remove_qp(struct qp_handle *handle)
 
 EXPORT int ibv_destroy_qp(struct ibv_qp *verbs)
 {
+	if (injected(verbs->context, VERB_destroy_qp))
+		return errno;
+
 	struct qp_handle *handle = qp_handle_of(verbs);
 
 	client_enter(handle->client);
@@ -310,6 +316,9 @@ EXPORT int ibv_destroy_qp(struct ibv_qp *verbs)
 
 EXPORT int ibv_modify_qp(struct ibv_qp *verbs, struct ibv_qp_attr *attr, int mask)
 {
+	if (injected(verbs->context, VERB_modify_qp))
+		return errno;
+
 	struct qp_handle *handle = qp_handle_of(verbs);
 	bool stops = mask & IBV_QP_STATE &&
 		     (attr->qp_state == IBV_QPS_ERR || attr->qp_state == IBV_QPS_RESET);

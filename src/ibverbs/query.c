@@ -9,6 +9,7 @@
 #define ACK_DELAY_CODE 14
 #define SUBNET_TIMEOUT_CODE 18
 #define ONE_DATA_LANE 1
+#define PHYSICAL_STATE_POLLING 2
 /* What struct ibv_port_attr held before port_cap_flags2. */
 #define COMPAT_PORT_ATTR_LEN offsetof(struct ibv_port_attr, port_cap_flags2)
 #define ODP_SEND_RECV (IBV_ODP_SUPPORT_SEND | IBV_ODP_SUPPORT_RECV | IBV_ODP_SUPPORT_SRQ_RECV)
@@ -43,6 +44,9 @@ static void copy_out(void *theirs, size_t their_size, const void *ours, size_t o
 
 EXPORT int ibv_query_device(struct ibv_context *context, struct ibv_device_attr *attr)
 {
+	if (injected(context, VERB_query_device))
+		return errno;
+
 	const struct control_welcome *welcome = welcome_of(context);
 
 	*attr = (struct ibv_device_attr){
@@ -102,7 +106,8 @@ static int query_device_ex(struct ibv_context *context,
 
 	if ((input && input->comp_mask) || size < sizeof(attr.orig_attr))
 		return verb_status(-EINVAL);
-	ibv_query_device(context, &attr.orig_attr);
+	if (ibv_query_device(context, &attr.orig_attr))
+		return errno;
 	attr.device_cap_flags_ex = attr.orig_attr.device_cap_flags;
 	copy_out(theirs, size, &attr, sizeof(attr));
 	return 0;
@@ -111,6 +116,9 @@ static int query_device_ex(struct ibv_context *context,
 static int query_port(struct ibv_context *context, uint8_t port_num, struct ibv_port_attr *theirs,
 		      size_t size)
 {
+	if (injected(context, VERB_query_port))
+		return errno;
+
 	struct client *client = client_of(context);
 	struct ibv_port_attr attr = {
 		.state = IBV_PORT_ACTIVE,
@@ -140,6 +148,10 @@ static int query_port(struct ibv_context *context, uint8_t port_num, struct ibv_
 	}
 	client_enter(client);
 	attr.qkey_viol_cntr = client->engine.qkey_violations;
+	if (client->faults.port_down) {
+		attr.state = IBV_PORT_DOWN;
+		attr.phys_state = PHYSICAL_STATE_POLLING;
+	}
 	client_leave(client);
 	copy_out(theirs, size, &attr, sizeof(attr));
 	return 0;

@@ -58,6 +58,9 @@ static void free_srq(struct srq_handle *handle)
 
 static struct ibv_srq *create_srq_ex(struct ibv_context *context, struct ibv_srq_init_attr_ex *init)
 {
+	if (injected(context, VERB_create_srq))
+		return NULL;
+
 	enum ibv_srq_type type =
 		init->comp_mask & IBV_SRQ_INIT_ATTR_TYPE ? init->srq_type : IBV_SRQT_BASIC;
 	int err = check_attributes(init, type);
@@ -130,6 +133,9 @@ EXPORT int ibv_query_srq(struct ibv_srq *srq, struct ibv_srq_attr *attr)
 
 EXPORT int ibv_destroy_srq(struct ibv_srq *srq)
 {
+	if (injected(srq->context, VERB_destroy_srq))
+		return errno;
+
 	struct srq_handle *handle = srq_handle_of(srq);
 
 	client_enter(handle->client);
