@@ -122,9 +122,9 @@ static bool find_host(struct doctor *doctor, const char *name, struct address *h
 	int family = address_is_ipv4(&doctor->welcome.host) ? AF_INET : AF_INET6;
 	const struct addrinfo *choice = found;
 
-	while (choice && choice->ai_family != family)
+	while (choice->ai_family != family && choice->ai_next)
 		choice = choice->ai_next;
-	(void)address_from_sockaddr((choice ? choice : found)->ai_addr, host);
+	(void)address_from_sockaddr(choice->ai_addr, host);
 	freeaddrinfo(found);
 	return true;
 }

@@ -45,8 +45,11 @@ static struct cell scaled(double value, double exact, double step, const char *s
 
 	if (value < exact)
 		return cell_of("%.0f", value);
-	for (value /= step; value >= 999.5 && prefix[1]; value /= step)
+	value /= step;
+	while (value >= 999.5 && prefix[1]) {
+		value /= step;
 		prefix++;
+	}
 	return cell_of("%.*f%c%s", value < 99.95, value, *prefix, suffix);
 }
 
