@@ -6,6 +6,9 @@
 
 #define TIMEOUT_UNIT UINT64_C(4096) /* nanoseconds */
 #define TIMEWAIT_MAX (10 * SECOND)
+/* Doubling, they come to 0.6 s. */
+#define FIRST_PAUSE (5 * MILLISECOND)
+#define PAUSES_MAX 7u
 
 static void report(const struct cm_id *id, enum cm_op op, int error)
 {
@@ -191,6 +194,10 @@ void cm_connection_expire(struct cm_id *id)
 	if (id->state == CM_STATE_TIMEWAIT) {
 		enter(id, CM_STATE_CLOSED);
 		report(id, CM_TIMEWAIT_OVER, 0);
+	} else if (id->pausing) {
+		struct cm_message request = id->last;
+
+		send_packet(id, CM_STATE_REQ_SENT, CM_REQ, &request);
 	} else if (id->state == CM_STATE_REQ_HELD) {
 		/* Its sender has given up by now. */
 		enter(id, CM_STATE_CLOSED);
@@ -211,11 +218,23 @@ static void receive_rep(struct cm_id *id, const struct cm_message *packet)
 	relay(id, CM_ACCEPTED, packet);
 }
 
+/* Some programs start to listen and to connect at the same moment. On hardware the listener wins,
+ * since it needs no round trip; here it needs as many as the other, so it is given a start. */
+static bool pause_for_listener(struct cm_id *id, const struct cm_message *packet)
+{
+	if (id->state != CM_STATE_REQ_SENT || packet->code != CM_REASON_NO_LISTENER ||
+	    id->pauses == PAUSES_MAX)
+		return false;
+	id->pausing = true;
+	cm_timer_set(&cm_of(id)->timers, &id->timer, FIRST_PAUSE << id->pauses++);
+	return true;
+}
+
 static void receive_rej(struct cm_id *id, const struct cm_message *packet)
 {
 	enum cm_state was = id->state;
 
-	if (was > CM_STATE_DREQ_SENT ||
+	if (was > CM_STATE_DREQ_SENT || pause_for_listener(id, packet) ||
 	    (was == CM_STATE_REQ_RECEIVED && id->service == CM_SERVICE_UD))
 		return;
 	enter(id, CM_STATE_CLOSED);

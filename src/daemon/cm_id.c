@@ -77,6 +77,7 @@ void cm_id_enter(struct cm_id *id, enum cm_state state)
 {
 	cm_timer_cancel(&id->timer);
 	id->cut_off = false;
+	id->pausing = false;
 	id->state = state;
 }
 

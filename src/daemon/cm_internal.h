@@ -74,6 +74,8 @@ struct cm_id {
 	struct list peer_link;
 	uint64_t remote_number;
 	bool cut_off;
+	bool pausing; /* before it asks again for a listener that was not there */
+	uint8_t pauses;
 	bool disconnect_wanted;
 	uint8_t packet_life_time;
 	/* The packet to repeat, or a held request. Its op is CM_PING if there is none. */

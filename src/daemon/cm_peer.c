@@ -244,6 +244,7 @@ static void lose_channel(struct cm_id *id, int error, const char *reason)
 		cm_connection_give_up(id, error, reason);
 	} else if (!id->cut_off) {
 		id->cut_off = true;
+		id->pausing = false;
 		cm_timer_set(&cm_of(id)->timers, &id->timer, CM_CUT_OFF_TIMEOUT);
 	}
 }
@@ -266,9 +267,13 @@ void cm_peer_lost(struct cm *cm, const struct address *host, int error, const ch
 void cm_peer_explain(const struct cm_id *id, int error, const char *reason,
 		     struct cm_message *event)
 {
-	(void)snprintf(event->text, sizeof(event->text),
-		       "cannot reach %s: %.220s (name a peer by the address on which its host's "
-		       "daemon listens, even if it runs in a container)",
-		       address_format(&id->peer->address).text,
-		       reason && *reason ? reason : strerror(error));
+	static const char advice[] =
+		"name a peer by the address on which its host's daemon listens, "
+		"even if it runs in a container";
+
+	if (reason && *reason)
+		(void)snprintf(event->text, sizeof(event->text), "%.280s (%s)", reason, advice);
+	else
+		(void)snprintf(event->text, sizeof(event->text), "cannot reach %s: %s (%s)",
+			       address_format(&id->peer->address).text, strerror(error), advice);
 }

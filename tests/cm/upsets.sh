@@ -78,7 +78,7 @@ broken_channel() {
 
 explains() {
 	play "$@"
-	expect_output scenes "cannot reach $2: .*host's daemon listens"
+	expect_output scenes "^proverb: .*$2.*host's daemon listens"
 }
 
 new_address() {

@@ -397,6 +397,29 @@ TEST(requests_beyond_the_backlog_are_held_in_order)
 	expect_quiet();
 }
 
+static void wait_with_channel(unsigned milliseconds)
+{
+	while (milliseconds--) {
+		carry();
+		pass(MILLISECOND);
+	}
+}
+
+TEST(a_listener_may_be_a_moment_late)
+{
+	must(passive, .op = CM_DESTROY, .id = LISTENER);
+	ask(1);
+	wait_with_channel(700);
+	expect_event(&active, CM_REJECTED, CM_REASON_NO_LISTENER);
+	ask(2);
+	wait_with_channel(500);
+	must(passive, .op = CM_BIND, .id = LISTENER, .source = any(PORT));
+	must(passive, .op = CM_LISTEN, .id = LISTENER);
+	wait_with_channel(500);
+	take_request();
+	expect_quiet();
+}
+
 TEST(a_program_stays_within_its_rights)
 {
 	assert_int_equal(try(passive, .op = CM_BIND, .id = 1, .source = any(445)), EACCES);
@@ -463,6 +486,7 @@ int main(void)
 		CASE(a_disconnect_ends_soon_when_its_host_is_cut_off),
 		CASE(resolution_tries_until_its_timeout_unless_that_cannot_help),
 		CASE(requests_beyond_the_backlog_are_held_in_order),
+		CASE(a_listener_may_be_a_moment_late),
 		CASE(a_program_stays_within_its_rights),
 		CASE(a_container_listens_at_its_hosts_address),
 		CASE(bad_messages_change_nothing),
