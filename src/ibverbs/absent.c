@@ -47,7 +47,6 @@ GIVES_ERRNO(ibv_query_ece) GIVES_ERRNO(ibv_set_ece)
 
 /* DMA buffers and handles. */
 GIVES_NULL(ibv_reg_dmabuf_mr) GIVES_NULL(ibv_alloc_dmah) GIVES_ERRNO(ibv_dealloc_dmah)
-GIVES_NULL(ibv_alloc_buf) IGNORED(ibv_free_buf) GIVES_NULL(ibv_reg_buf_mr)
 GIVES_MINUS_ONE(ibv_dm_export_dmabuf_fd) GIVES_MINUS_ONE(ibv_export_buf_dmabuf_fd)
 
 /* Completion counters. */
