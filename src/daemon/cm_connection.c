@@ -38,6 +38,8 @@ static void enter(struct cm_id *id, enum cm_state state)
 	id->last.op = CM_PING;
 	if (cm_connection_awaits_answer(id))
 		cm_timer_set(timers, &id->timer, CM_ANSWER_TIMEOUT);
+	if (state == CM_STATE_ESTABLISHED && id->lifetime_ms)
+		cm_timer_set(timers, &id->timer, id->lifetime_ms * MILLISECOND);
 	if (state == CM_STATE_TIMEWAIT)
 		cm_timer_set(timers, &id->timer,
 			     min_u64(TIMEOUT_UNIT << cm_ack_timeout(id->packet_life_time),
@@ -64,7 +66,9 @@ static void send_reject(struct cm_id *id, enum cm_reason reason)
 void cm_connection_repeat(struct cm_id *id)
 {
 	if (id->state == CM_STATE_ESTABLISHED)
-		send_packet(id, CM_STATE_ESTABLISHED, CM_RTU, NULL);
+		cm_peer_send(id->peer, &(struct cm_message){ .op = CM_RTU,
+							     .id = id->remote_number,
+							     .other_id = id->number });
 	else if (id->state != CM_STATE_REQ_HELD && id->last.op != CM_PING)
 		cm_peer_send(id->peer, &id->last);
 }
@@ -90,6 +94,7 @@ int cm_connect(struct cm_id *id, const struct cm_message *request)
 	if (id->contained && !address_equal(&id->peer->address, self))
 		packet.source.address = *self;
 	id->packet_life_time = request->offer.packet_life_time;
+	id->lifetime_ms = request->code;
 	send_packet(id, CM_STATE_REQ_SENT, CM_REQ, &packet);
 	return 0;
 }
@@ -102,6 +107,7 @@ int cm_accept(struct cm_id *id, const struct cm_message *request)
 		send_reject(id, CM_REASON_CONSUMER);
 		return -EPERM;
 	}
+	id->lifetime_ms = request->code;
 	send_packet(id, id->service == CM_SERVICE_UD ? CM_STATE_CLOSED : CM_STATE_REP_SENT, CM_REP,
 		    request);
 	return 0;
@@ -194,6 +200,10 @@ void cm_connection_expire(struct cm_id *id)
 	if (id->state == CM_STATE_TIMEWAIT) {
 		enter(id, CM_STATE_CLOSED);
 		report(id, CM_TIMEWAIT_OVER, 0);
+	} else if (id->state == CM_STATE_ESTABLISHED) {
+		/* Its lifetime is over. Neither end's event waits for the other program. */
+		send_packet(id, CM_STATE_TIMEWAIT, CM_DREQ, NULL);
+		report(id, CM_DISCONNECTED, 0);
 	} else if (id->pausing) {
 		struct cm_message request = id->last;
 

@@ -78,6 +78,7 @@ struct cm_id {
 	uint8_t pauses;
 	bool disconnect_wanted;
 	uint8_t packet_life_time;
+	uint32_t lifetime_ms; /* 0 unless the program has asked for that fault */
 	/* The packet to repeat, or a held request. Its op is CM_PING if there is none. */
 	struct cm_message last;
 };

@@ -3,6 +3,7 @@
 #include "rdmacm/event.h"
 #include "rdmacm/lock.h"
 #include "rdmacm/qp_state.h"
+#include "rdmacm/session.h"
 #include "wire/frame.h"
 
 #define RETRY_MAX 7u
@@ -71,6 +72,7 @@ static int send_offer(struct id *id, enum phase phase, struct cm_message *reques
 {
 	enum phase before = id->phase;
 
+	request->code = session_connection_lifetime_ms();
 	id->phase = phase;
 	id->terms.responder_resources = request->offer.responder_resources;
 	id->terms.initiator_depth = request->offer.initiator_depth;

@@ -7,6 +7,7 @@
 #include "rdmacm/lock.h"
 #include "wire/control_socket.h"
 #include "wire/dial.h"
+#include "wire/fault_spec.h"
 
 #include <errno.h>
 #include <pthread.h>
@@ -38,6 +39,7 @@ static struct {
 	int socket; /* -1 without a session */
 	int poller;
 	uint32_t serial;
+	uint32_t connection_lifetime_ms;
 	struct list calls;
 	struct list outbox; /* what the socket had no room for */
 } session = { .socket = -1,
@@ -283,21 +285,40 @@ static int dial_unshared(const struct settings *settings)
 	}
 }
 
-int session_open(void)
+static int read_settings(struct settings *settings)
 {
-	struct settings settings;
 	static bool logging;
-
-	if (session.socket >= 0)
-		return 0;
-
-	int err = settings_from_environment(&settings);
+	struct fault_spec faults;
+	int err = settings_from_environment(settings);
 
 	if (err)
 		return err;
 	if (!logging)
-		log_configure(settings.log_level, STDERR_FILENO, false);
+		log_configure(settings->log_level, STDERR_FILENO, false);
 	logging = true;
+	err = fault_spec_parse(settings->fault, &faults);
+	if (!err)
+		session.connection_lifetime_ms = (uint32_t)min_u64(
+			(faults.disconnect_after + MILLISECOND - 1) / MILLISECOND, UINT32_MAX);
+	return err;
+}
+
+uint32_t session_connection_lifetime_ms(void)
+{
+	return session.connection_lifetime_ms;
+}
+
+int session_open(void)
+{
+	struct settings settings;
+
+	if (session.socket >= 0)
+		return 0;
+
+	int err = read_settings(&settings);
+
+	if (err)
+		return err;
 
 	int socket = dial_unshared(&settings);
 

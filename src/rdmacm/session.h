@@ -7,6 +7,8 @@
 
 /* Dials unless there is a session, releasing the lock meanwhile. Returns 0 or -errno. */
 int session_open(void);
+/* After how long the `fault` setting ends each connection, or 0. Known once there is a session. */
+uint32_t session_connection_lifetime_ms(void);
 /* Sends a request that has no reply, in order and without waiting. Returns 0 or -errno. */
 int session_post(const struct cm_message *request);
 /* Waits for the reply without the lock; reply may be NULL if it has no body. Returns its status as

@@ -23,6 +23,7 @@ enum cm_op {
 	CM_SET_FLAGS,
 	CM_LISTEN,
 	CM_TAKEN, /* the program has read one of this listener's requests */
+	/* In these two, a `code` other than 0 is a fault: the connection lasts only so long. */
 	CM_CONNECT,
 	CM_ACCEPT,
 	CM_REJECT,
@@ -108,7 +109,7 @@ struct cm_message {
 	uint8_t op; /* enum cm_op */
 	uint64_t id;
 	uint64_t other_id;
-	uint32_t code; /* an errno, a reason, a backlog or a timeout in milliseconds */
+	uint32_t code; /* an errno, a reason, a backlog or a time in milliseconds */
 	uint8_t flags;
 	uint8_t service; /* enum cm_service */
 	uint16_t port_space;

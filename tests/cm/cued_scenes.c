@@ -187,6 +187,36 @@ static void a_broken_channel_loses_nothing_server(void)
 	expect_quiet();
 }
 
+/* The script sets the fault for both, and one of them clears it. */
+static void expect_injected_disconnects(bool is_server)
+{
+	bool server_has_fault = getenv("FAULT_AT_SERVER");
+
+	if (is_server != server_has_fault)
+		expect_ok(unsetenv("PROVERB_FAULT"));
+	if (is_server)
+		listen_and_tell(RDMA_PS_TCP, 0);
+
+	struct rdma_cm_id *id = is_server ? answer() : dial(hear());
+
+	post_receive(id, 0);
+	expect_event(DISCONNECTED);
+	rendezvous();
+	if (is_server != server_has_fault)
+		expect_ok(rdma_disconnect(id));
+	expect_equal(completion(id->recv_cq).status, IBV_WC_WR_FLUSH_ERR);
+}
+
+static void a_fault_disconnects_both_ends_client(void)
+{
+	expect_injected_disconnects(false);
+}
+
+static void a_fault_disconnects_both_ends_server(void)
+{
+	expect_injected_disconnects(true);
+}
+
 static void an_absent_host_is_an_address_error(void)
 {
 	struct rdma_cm_id *id = new_id(RDMA_PS_TCP);
@@ -218,8 +248,13 @@ static void a_new_address_is_local_at_once(void)
 }
 
 const struct scene cued_scenes[] = {
-	DUET(rounds_leave_nothing_behind),	     DUET(a_dead_daemon_is_no_disconnect),
-	SOLO(a_stopped_daemon_delays_no_destroying), DUET(a_broken_channel_loses_nothing),
-	SOLO(an_absent_host_is_an_address_error),    SOLO(a_host_with_no_daemon_rejects),
-	SOLO(a_new_address_is_local_at_once),	     { 0 },
+	DUET(rounds_leave_nothing_behind),
+	DUET(a_dead_daemon_is_no_disconnect),
+	SOLO(a_stopped_daemon_delays_no_destroying),
+	DUET(a_broken_channel_loses_nothing),
+	DUET(a_fault_disconnects_both_ends),
+	SOLO(an_absent_host_is_an_address_error),
+	SOLO(a_host_with_no_daemon_rejects),
+	SOLO(a_new_address_is_local_at_once),
+	{ 0 },
 };

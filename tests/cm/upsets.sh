@@ -95,6 +95,9 @@ check "an absent host" explains an_absent_host_is_an_address_error "$(host_addre
 path_choose proxy
 check "no growth, proxy" no_growth
 path_choose direct
+PROVERB_FAULT=disconnect_after=200ms check "a fault at the client" play a_fault_disconnects_both_ends
+PROVERB_FAULT=disconnect_after=200ms FAULT_AT_SERVER=yes \
+	check "a fault at the server" play a_fault_disconnects_both_ends
 check "a broken channel" broken_channel
 daemon_down 1
 check "a host with no daemon" explains a_host_with_no_daemon_rejects "$ADDRESS"

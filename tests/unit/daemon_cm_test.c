@@ -420,6 +420,26 @@ TEST(a_listener_may_be_a_moment_late)
 	expect_quiet();
 }
 
+TEST(a_lifetime_ends_a_connection_on_time_despite_a_reset)
+{
+	ask(1);
+	carry();
+	must(passive, .op = CM_ACCEPT, .id = take_request(), .code = 100);
+	carry();
+	expect_event(&active, CM_ACCEPTED, 0);
+	pass(SECOND);
+	must(active, .op = CM_ESTABLISH, .id = 1);
+	carry();
+	expect_event(&passive, CM_ESTABLISHED, 0);
+	pass(90 * MILLISECOND);
+	reset_channel();
+	expect_quiet();
+	pass(20 * MILLISECOND);
+	expect_event(&passive, CM_DISCONNECTED, 0);
+	carry();
+	expect_event(&active, CM_DISCONNECTED, 0);
+}
+
 TEST(a_program_stays_within_its_rights)
 {
 	assert_int_equal(try(passive, .op = CM_BIND, .id = 1, .source = any(445)), EACCES);
@@ -487,6 +507,7 @@ int main(void)
 		CASE(resolution_tries_until_its_timeout_unless_that_cannot_help),
 		CASE(requests_beyond_the_backlog_are_held_in_order),
 		CASE(a_listener_may_be_a_moment_late),
+		CASE(a_lifetime_ends_a_connection_on_time_despite_a_reset),
 		CASE(a_program_stays_within_its_rights),
 		CASE(a_container_listens_at_its_hosts_address),
 		CASE(bad_messages_change_nothing),
