@@ -29,8 +29,10 @@ foreach(path local direct proxy mixed)
   faults_test(program.${path} program "*" ${path})
   faults_test(link.${path} link "*" ${path})
 endforeach()
+faults_test(network.encrypted network "reset*" proxy --encrypt yes)
 faults_test(shortage shortage "*" local,direct,proxy)
 
+faults_test(daemon.stopped daemon "stopped*" direct)
 faults_test(daemon.unproxied daemon "*carry_on" local,direct)
 faults_test(daemon.proxied daemon "proxied*" proxy,mixed)
 set_property(TEST faults.daemon.unproxied faults.daemon.proxied

@@ -1,4 +1,4 @@
-/* The daemon of the server's host is killed. */
+/* The daemon of the server's host is killed or stopped. */
 #include "fixture/scene.h"
 #include "fixture/traffic.h"
 
@@ -67,11 +67,38 @@ TEST(proxied_qps_fail_in_time)
 	expect_life_without_a_daemon();
 }
 
+TEST(stopped_daemon_holds_up_only_the_calls_that_need_it)
+{
+	struct end *spares[400];
+
+	scene_open(STALL_MS);
+	pair_connect();
+	expect_delivery(a);
+	options.size = KIB;
+	options.pd = b->pd;
+	options.cq = b->send_cq;
+	for (size_t i = 0; i < ARRAY_LEN(spares); i++)
+		spares[i] = end_open(far, &options);
+	assert_ok(kill(daemon_of(SERVER), SIGSTOP));
+	/* More notices than the control socket holds. */
+	for (size_t i = 0; i < ARRAY_LEN(spares); i++)
+		end_destroy_qp(spares[i]);
+
+	node_start(far, try_qp, b, NULL, 0);
+	while (!readable_within(far->socket, 50))
+		complete(a, IBV_WC_SUCCESS, .length = 8);
+	assert_int_equal(node_finish(far), ETIMEDOUT);
+	assert_ok(kill(daemon_of(SERVER), SIGCONT));
+	assert_ok(node_call(far, try_qp, b, NULL, 0));
+	expect_delivery(b);
+}
+
 int main(int argc, char **argv)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(qps_with_their_own_link_carry_on),
 		cmocka_unit_test(proxied_qps_fail_in_time),
+		cmocka_unit_test(stopped_daemon_holds_up_only_the_calls_that_need_it),
 	};
 
 	return scene_run(tests, ARRAY_LEN(tests), argc, argv);

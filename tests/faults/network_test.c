@@ -140,6 +140,32 @@ TEST(waiting_for_a_receive_sends_next_to_nothing)
 	expect_send(a, 0, IBV_WC_SUCCESS);
 }
 
+TEST(reset_under_an_unreliable_message_loses_all_of_it_or_none)
+{
+	struct ibv_wc wc;
+
+	scene_open(DEFAULT_STALL);
+	options.size = 32 * MIB;
+	for (int round = 0; round < 2; round++) {
+		pair_connect_as(IBV_QPT_UC);
+		expect_delivery(a);
+		pattern_fill(a->buffer, options.size, 1);
+		post_recv(b, .length = options.size);
+		program_stop(far);
+		post_send(a, .opcode = IBV_WR_SEND, .length = options.size);
+		assert_true(network_reset(round ? CLIENT : SERVER));
+		program_continue(far);
+		expect_send(a, 0, IBV_WC_SUCCESS);
+		/* Later messages get through; the first of them may still meet the dead link. */
+		eventually(!try_send(a, .opcode = IBV_WR_SEND, .length = 100) &&
+			   cq_wait(near, a->send_cq, &wc, PATIENCE_MS) &&
+			   cq_wait(far, b->recv_cq, &wc, 100));
+		assert_int_equal(wc.status, IBV_WC_SUCCESS);
+		assert_true(wc.byte_len == 100 || wc.byte_len == options.size);
+		assert_pattern(b->buffer, wc.byte_len, 1);
+	}
+}
+
 int main(int argc, char **argv)
 {
 	const struct CMUnitTest tests[] = {
@@ -151,6 +177,7 @@ int main(int argc, char **argv)
 		cmocka_unit_test(long_partition_fails_qps_and_new_ones_work_after_it),
 		cmocka_unit_test(write_from_before_a_reset_is_not_taken_when_it_arrives_late),
 		cmocka_unit_test(waiting_for_a_receive_sends_next_to_nothing),
+		cmocka_unit_test(reset_under_an_unreliable_message_loses_all_of_it_or_none),
 	};
 
 	return scene_run(tests, ARRAY_LEN(tests), argc, argv);

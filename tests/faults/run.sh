@@ -1,7 +1,7 @@
 #!/bin/bash
 # run.sh PROGRAM PATTERN PATHS [DAEMON OPTION...]: runs the fault tests whose names match, on each
 # of the paths, which are joined by commas. With AFTER_RESTART, the tests kill the server's daemon,
-# and that program must then pass on a new one that "proverb run" starts.
+# and that program must then reach the client's host through a new one that "proverb run" starts.
 
 # shellcheck source=tests/lib/hosts.sh
 source "$(dirname "$0")/../lib/hosts.sh"
@@ -27,8 +27,10 @@ for path in ${paths//,/ }; do
 	describe CLIENT "$CLIENT"
 	on "$CLIENT" "$PROVERB" run -- "$program" "$pattern" || status=1
 	if [[ ${AFTER_RESTART:-} ]]; then
+		describe FAR "$CLIENT"
 		daemon_down "$SERVER" KILL
-		on "$SERVER" "$PROVERB" run -- "$AFTER_RESTART" 'sends_of_every_length_arrive'
+		on "$SERVER" "$PROVERB" run --listen "$ADDRESS" --key-file "$KEY" --mode "$SERVER_MODE" \
+			-- "$AFTER_RESTART" 'sends_of_every_length_arrive'
 		on "$SERVER" "$PROVERB" stop
 	fi
 done

@@ -365,6 +365,26 @@ TEST(receiver_may_destroy_its_qp_as_soon_as_it_has_the_message)
 	}
 }
 
+TEST(responder_without_resources_refuses_reads_and_atomics)
+{
+	for (size_t i = 1; i < ARRAY_LEN(one_sided); i++) {
+		pair_open();
+		b->options.rd_atomic = 0;
+		ends_connect(a, b);
+		complete(a, IBV_WC_SUCCESS, .length = 8);
+		complete(a, IBV_WC_REM_INV_REQ_ERR, .opcode = one_sided[i], .length = 8);
+	}
+}
+
+TEST(packet_longer_than_the_responders_mtu_is_an_invalid_request)
+{
+	pair_open();
+	b->options.mtu = IBV_MTU_256;
+	ends_connect(a, b);
+	complete(a, IBV_WC_SUCCESS, .length = 256);
+	complete(a, IBV_WC_REM_INV_REQ_ERR, .length = 4 * KIB);
+}
+
 int main(int argc, char **argv)
 {
 	const struct CMUnitTest tests[] = {
@@ -392,6 +412,8 @@ int main(int argc, char **argv)
 		cmocka_unit_test(failed_qps_work_again_after_reset),
 		cmocka_unit_test(frames_from_before_a_reset_do_not_pass_for_new_ones),
 		cmocka_unit_test(receiver_may_destroy_its_qp_as_soon_as_it_has_the_message),
+		cmocka_unit_test(responder_without_resources_refuses_reads_and_atomics),
+		cmocka_unit_test(packet_longer_than_the_responders_mtu_is_an_invalid_request),
 	};
 
 	return suite_run(tests, ARRAY_LEN(tests), argc, argv);

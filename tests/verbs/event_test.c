@@ -3,7 +3,10 @@
 
 #include <fcntl.h>
 #include <pthread.h>
+#include <signal.h>
 #include <stdatomic.h>
+#include <sys/time.h>
+#include <unistd.h>
 
 static void expect_notice(struct ibv_cq *expected)
 {
@@ -179,6 +182,70 @@ TEST(destroy_waits_until_taken_events_are_acknowledged)
 	assert_ok(pthread_join(thread, NULL));
 }
 
+static void ignore(int number)
+{
+	(void)number;
+}
+
+TEST(signal_interrupts_a_wait_for_an_event)
+{
+	const struct itimerval often = { { .tv_usec = 10000 }, { .tv_usec = 10000 } };
+	struct ibv_async_event event;
+	struct ibv_cq *cq;
+	void *context;
+
+	pair_connect();
+	assert_ok(sigaction(SIGALRM, &(struct sigaction){ .sa_handler = ignore }, NULL));
+	assert_ok(setitimer(ITIMER_REAL, &often, NULL));
+
+	int channel_error = ibv_get_cq_event(a->channel, &cq, &context) ? errno : 0;
+	int context_error = ibv_get_async_event(near->context, &event) ? errno : 0;
+
+	assert_ok(setitimer(ITIMER_REAL, &(struct itimerval){ 0 }, NULL));
+	assert_int_equal(channel_error, EINTR);
+	assert_int_equal(context_error, EINTR);
+}
+
+TEST(library_takes_none_of_the_programs_signals)
+{
+	sigset_t set;
+
+	pair_connect();
+	sigemptyset(&set);
+	sigaddset(&set, SIGUSR1);
+	assert_ok(pthread_sigmask(SIG_BLOCK, &set, NULL));
+	/* If another thread could take this, it would end the process. */
+	assert_ok(kill(getpid(), SIGUSR1));
+	expect_delivery(b);
+	assert_int_equal(sigtimedwait(&set, NULL, &(struct timespec){ 0 }), SIGUSR1);
+	assert_ok(pthread_sigmask(SIG_UNBLOCK, &set, NULL));
+}
+
+static void *wait_for_notice(void *channel)
+{
+	struct ibv_cq *cq;
+	void *context;
+
+	ibv_get_cq_event(channel, &cq, &context);
+	return NULL;
+}
+
+TEST(waiting_thread_can_be_cancelled)
+{
+	pthread_t thread;
+	void *result;
+
+	pair_connect();
+	assert_ok(pthread_create(&thread, NULL, wait_for_notice, a->channel));
+	sleep_ms(QUIET_MS);
+	assert_ok(pthread_cancel(thread));
+	assert_ok(pthread_join(thread, &result));
+	assert_ptr_equal(result, PTHREAD_CANCELED);
+	assert_ok(ibv_req_notify_cq(a->recv_cq, 0));
+	arrive(IBV_WR_SEND, 0);
+	expect_notice(a->recv_cq);
+}
+
 int main(int argc, char **argv)
 {
 	const struct CMUnitTest tests[] = {
@@ -191,6 +258,9 @@ int main(int argc, char **argv)
 		cmocka_unit_test(sleeper_is_woken_however_it_polled_before),
 		cmocka_unit_test(untaken_events_go_with_their_objects),
 		cmocka_unit_test(destroy_waits_until_taken_events_are_acknowledged),
+		cmocka_unit_test(signal_interrupts_a_wait_for_an_event),
+		cmocka_unit_test(library_takes_none_of_the_programs_signals),
+		cmocka_unit_test(waiting_thread_can_be_cancelled),
 	};
 
 	return suite_run(tests, ARRAY_LEN(tests), argc, argv);

@@ -186,6 +186,17 @@ TEST(reported_limits_are_granted_and_not_exceeded)
 		       EINVAL);
 }
 
+TEST(qp_fails_with_its_overrun_cq)
+{
+	options.cq_size = 4;
+	options.depth = 64;
+	pair_connect();
+	for (int i = 0; i <= a->send_cq->cqe; i++)
+		post_send(a, .length = 8);
+	expect_event(near, IBV_EVENT_QP_FATAL, a->qp);
+	assert_int_equal(end_state(a), IBV_QPS_ERR);
+}
+
 int main(int argc, char **argv)
 {
 	const struct CMUnitTest tests[] = {
@@ -201,6 +212,7 @@ int main(int argc, char **argv)
 		cmocka_unit_test(poll_returns_no_more_than_it_is_asked_for),
 		cmocka_unit_test(objects_in_use_cannot_be_destroyed),
 		cmocka_unit_test(reported_limits_are_granted_and_not_exceeded),
+		cmocka_unit_test(qp_fails_with_its_overrun_cq),
 	};
 
 	return suite_run(tests, ARRAY_LEN(tests), argc, argv);
