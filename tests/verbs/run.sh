@@ -12,6 +12,8 @@ path=$1 link_layer=$2
 shift 2
 # Short enough to wait for, and long enough for a loaded machine to answer in.
 export PROVERB_STALL_TIMEOUT_MS=2000
+# GCC's runtime trips over its own signal stack when a cancelled thread ends.
+export ASAN_OPTIONS=${ASAN_OPTIONS:+$ASAN_OPTIONS:}use_sigaltstack=0
 
 case $path in
 loop | loop-proxy)
