@@ -60,7 +60,7 @@ foreground_daemon() {
 # copy_installation FOLDER
 copy_installation() {
 	mkdir -p "$1"
-	cp -a "${PROVERB%/bin/*}"/{bin,lib} "$1"
+	cp -RP "${PROVERB%/bin/*}"/{bin,lib} "$1"
 }
 
 # Another user can be had only as the real root.
