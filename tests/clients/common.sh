@@ -22,11 +22,11 @@ two_hosts() {
 hosts_enter_for_each_path() {
 	local path pid pids=() status=0
 	if [[ ${SOLE_PATH:-} ]]; then
-		hosts_enter
+		hosts_enter "$@"
 		return
 	fi
 	for path in "${PATHS[@]}"; do
-		SOLE_PATH=$path bash "$0" &
+		SOLE_PATH=$path bash "$0" "$@" &
 		pids+=($!)
 	done
 	for pid in "${pids[@]}"; do
@@ -58,7 +58,7 @@ on_some_path() {
 
 # The path that the host's programs should be using.
 path_of() {
-	if [[ $(host_mode "$1") == proxy ]]; then
+	if [[ $(host_mode "$1") == proxy || $1 == "${CONTAINER_HOST:-}" ]]; then
 		echo proxy
 	elif [[ $LINK_PATH == local ]]; then
 		echo local

@@ -1,0 +1,20 @@
+#!/bin/bash
+# fio's rdma engine, which has no way to verify data.
+# shellcheck source=tests/clients/common.sh
+source "$(dirname "$0")/common.sh"
+hosts_enter_for_each_path "$@"
+
+# transfer VERB
+transfer() {
+	local job=(fio --ioengine=rdma --port=8998 --bs=64k --size=4m)
+	READY='waiting for connection' carries $((4 << 20)) meet \
+		stdbuf -oL "${job[@]}" --name=server --rw=read --iodepth=16 -- \
+		"${job[@]}" --name=client --hostname="$ADDRESS" --verb="$1" --rw=write --iodepth=1
+	both_print 'err= 0'
+	expect_output client 'io=4096KiB'
+}
+
+two_hosts infiniband
+for verb in write read send; do
+	on_every_path transfer "$verb"
+done

@@ -1,0 +1,12 @@
+#!/bin/bash
+# libfabric's verbs provider, with data checked.
+# shellcheck source=tests/clients/common.sh
+source "$(dirname "$0")/common.sh"
+# shellcheck source=tests/clients/stacks.sh
+source "$(dirname "$0")/stacks.sh"
+hosts_enter "$@"
+
+two_hosts infiniband
+fabric_tests on_every_path
+two_hosts ethernet
+on_some_path fabric 'verbs;ofi_rxm' rdm 65536

@@ -1,0 +1,12 @@
+#!/bin/bash
+# UCX's own benchmark over its verbs transports. The MPI tests check data over UCX.
+# shellcheck source=tests/clients/common.sh
+source "$(dirname "$0")/common.sh"
+# shellcheck source=tests/clients/stacks.sh
+source "$(dirname "$0")/stacks.sh"
+hosts_enter "$@"
+
+two_hosts infiniband
+ucx_tests on_every_path
+two_hosts ethernet
+on_some_path ucx tag_bw 65536
