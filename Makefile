@@ -11,8 +11,8 @@ CONFIGURE = cmake -S . -B "$(BUILD)" -G Ninja --log-level=WARNING $(CMAKE_FLAGS)
 CTEST = cd "$(BUILD)" && ctest --output-on-failure --no-tests=error -j3 $(CTEST_FLAGS)
 
 .NOTPARALLEL:
-.PHONY: all everything configure test test-packaging test-kernel soak demo bench lint
-.PHONY: installable install deb clean
+.PHONY: all everything configure test test-packaging test-latest test-kernel soak
+.PHONY: demo bench lint installable install deb clean
 
 all:
 	@scripts/packages build
@@ -32,6 +32,10 @@ test: everything
 test-packaging: everything
 	@scripts/packages install deb packaging
 	$(CTEST) -L packaging
+
+test-latest: everything
+	tests/clients/latest/install.sh "$(BUILD)/latest"
+	export LATEST="$$(realpath "$(BUILD)/latest")" && $(CTEST) -L latest
 
 test-kernel: everything
 	@scripts/packages kernel
