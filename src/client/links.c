@@ -210,7 +210,7 @@ void links_closed(struct client *client, uint64_t id)
 		drain_and_close(client, link);
 }
 
-void links_check_descriptors(struct client *client)
+static void find_ready(struct client *client, bool answer)
 {
 	struct epoll_event events[EVENTS_AT_ONCE];
 	int count = epoll_wait(client->link_events, events, EVENTS_AT_ONCE, 0);
@@ -219,8 +219,14 @@ void links_check_descriptors(struct client *client)
 		struct client_link *link = events[i].data.ptr;
 
 		link->ready = true;
-		fabric_ops(link->fabric)->ready(link->fabric);
+		if (answer)
+			fabric_ops(link->fabric)->ready(link->fabric);
 	}
+}
+
+void links_check_descriptors(struct client *client)
+{
+	find_ready(client, true);
 }
 
 static COLD void lose_link(struct client *client, struct client_link *link, int error)
@@ -268,8 +274,10 @@ bool links_poll(struct client *client)
 	bool ask_sockets = client->kernel_links > SOCKETS_POLLED_BLINDLY;
 	bool moved = false;
 
+	/* A doorbell rings once, and only the thread asks for the next ring, so it is left to it.
+	 */
 	if (ask_sockets)
-		links_check_descriptors(client);
+		find_ready(client, false);
 	list_for_each(node, &client->links)
 		moved |= poll_link(client, container_of(node, struct client_link, node),
 				   ask_sockets);

@@ -17,6 +17,7 @@ function(faults_test name area pattern paths)
     LABELS faults TIMEOUT 300 ENVIRONMENT PROVERB=${PROJECT_BINARY_DIR}/bin/proverb)
 endfunction()
 
+faults_test(wakeup wakeup "*" direct)
 faults_test(gibibyte buffer "*gibibyte*" proxy)
 foreach(path proxy mixed)
   faults_test(buffer.${path} buffer "!(*gibibyte*)" ${path})
