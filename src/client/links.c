@@ -242,7 +242,8 @@ static bool resume(struct client_link *link)
 {
 	bool room = fabric_ops(link->fabric)->resume(link->fabric);
 
-	if (link->shaped)
+	/* Each send that a full link refuses asks for attention, which would prevent sleep. */
+	if (link->shaped && (room || !link->shaper.blocked))
 		room = shaper_run(&link->shaper);
 	if (!room || !link->peer.blocked)
 		return false;

@@ -61,10 +61,12 @@ static size_t write_socket(struct tcp_link *tcp, struct iovec *iov, size_t count
 
 	size_t taken = sent < 0 ? 0 : (size_t)sent;
 
+	/* A socket that was full already is being waited for: to say so again would prevent sleep.
+	 */
+	if ((taken < len && !tcp->congested) || !tcp->active || tcp->error)
+		tcp->base.common->wants_attention = true;
 	tcp->congested = taken < len;
 	tcp->corked = more || (tcp->corked && !taken);
-	if (tcp->congested || !tcp->active || tcp->error)
-		tcp->base.common->wants_attention = true;
 	tcp->active = true;
 	return taken;
 }
