@@ -1,5 +1,7 @@
 #include "base/beacon.h"
 
+#include "base/cancel.h"
+
 #include <errno.h>
 #include <sys/socket.h>
 #include <unistd.h>
@@ -16,12 +18,14 @@ int beacon_open(struct beacon *beacon)
 
 void beacon_close(struct beacon *beacon)
 {
+	DEFER_CANCELLATION;
 	close(beacon->fd);
 	close(beacon->feed);
 }
 
 static void take_byte(const struct beacon *beacon)
 {
+	DEFER_CANCELLATION;
 	char byte;
 
 	(void)recv(beacon->fd, &byte, 1, MSG_DONTWAIT);
@@ -29,6 +33,7 @@ static void take_byte(const struct beacon *beacon)
 
 void beacon_raise(struct beacon *beacon)
 {
+	DEFER_CANCELLATION;
 	if (send(beacon->feed, "", 1, MSG_DONTWAIT | MSG_NOSIGNAL) != 1)
 		return;
 	if (beacon->raised)

@@ -1,5 +1,6 @@
 #include "base/log.h"
 
+#include "base/cancel.h"
 #include "base/clock.h"
 
 #include <errno.h>
@@ -40,6 +41,7 @@ static size_t write_prefix(char *line)
 
 void log_line(enum log_level level, const char *format, ...)
 {
+	DEFER_CANCELLATION;
 	if (!log_enabled(level))
 		return;
 

@@ -1,5 +1,6 @@
 #include "client/capture.h"
 
+#include "base/cancel.h"
 #include "client/roce.h"
 #include "engine/qp.h"
 
@@ -101,6 +102,7 @@ void capture_abandon_file(void)
 /* One write for each packet, so that the file is whole even if the program crashes. */
 static void record(const struct roce_packet *packet)
 {
+	DEFER_CANCELLATION;
 	struct {
 		uint32_t seconds, nanoseconds, captured, len;
 		uint8_t bytes[ROCE_PACKET_MAX];

@@ -1,6 +1,7 @@
 /* The life of a process's client: making, sharing, forking and ending it. */
 #include "client/client.h"
 
+#include "base/cancel.h"
 #include "client/capture.h"
 #include "client/context.h"
 #include "client/host.h"
@@ -39,6 +40,7 @@ static void after_fork_in_parent(void)
 /* A descriptor left open here would keep the parent's QPs alive after its death. */
 static void after_fork_in_child(void)
 {
+	DEFER_CANCELLATION;
 	for (struct list *node; (node = list_pop(&clients));) {
 		struct client *client = container_of(node, struct client, node);
 
@@ -131,6 +133,7 @@ static struct client *usable_client(void)
 
 int client_acquire(struct client **client)
 {
+	DEFER_CANCELLATION;
 	if (!client_settings())
 		return -settings_error;
 	lock_acquire(&registry_lock);
@@ -146,6 +149,7 @@ int client_acquire(struct client **client)
 
 void client_release(struct client *client)
 {
+	DEFER_CANCELLATION;
 	lock_acquire(&registry_lock);
 	if (!--client->users && !client->inherited) {
 		list_remove(&client->node);
@@ -164,6 +168,7 @@ void client_release(struct client *client)
 /* A receiver may exit the moment it has its completion, with the acknowledgement still held. */
 __attribute__((destructor)) static void before_exit(void)
 {
+	DEFER_CANCELLATION;
 	if (!lock_acquire_by(&registry_lock, clock_now() + EXIT_LOCK_WAIT))
 		return;
 	list_for_each(node, &clients) {

@@ -2,7 +2,8 @@
  * thread that keeps them moving.
  *
  * Any thread may call in. One lock covers it all: a verb runs between client_enter and
- * client_leave, and so does everything in this folder unless it says otherwise. */
+ * client_leave, and so does everything in this folder unless it says otherwise. A call that is
+ * a cancellation point needs base/cancel.h. */
 #ifndef CLIENT_CLIENT_H
 #define CLIENT_CLIENT_H
 

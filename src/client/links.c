@@ -1,5 +1,6 @@
 #include "client/links.h"
 
+#include "base/cancel.h"
 #include "client/session.h"
 #include "engine/qp.h"
 #include "wire/control_socket.h"
@@ -30,6 +31,7 @@ int links_init(struct client *client)
 
 static void close_link(struct client *client, struct client_link *link)
 {
+	DEFER_CANCELLATION;
 	if (link == client->loop) {
 		client->loop = NULL;
 	} else {
@@ -189,6 +191,7 @@ int links_open(struct client *client, struct control_packet *packet)
 
 int links_loop(struct client *client, struct peer **peer)
 {
+	DEFER_CANCELLATION;
 	if (!client->loop) {
 		struct fabric_link *fabric = NULL;
 		int err = shm_link_open_loop(&client->fabrics, &fabric);
@@ -212,6 +215,7 @@ void links_closed(struct client *client, uint64_t id)
 
 static void find_ready(struct client *client, bool answer)
 {
+	DEFER_CANCELLATION;
 	struct epoll_event events[EVENTS_AT_ONCE];
 	int count = epoll_wait(client->link_events, events, EVENTS_AT_ONCE, 0);
 
@@ -394,6 +398,7 @@ static bool sends_are_under_way(const struct qp *qp)
 
 void links_finish_sends(struct client *client, const struct qp *qp)
 {
+	DEFER_CANCELLATION;
 	struct timespec step = clock_timespec(LINGER_STEP);
 	uint64_t began = clock_now();
 

@@ -1,5 +1,6 @@
 #include "client/mapped.h"
 
+#include "base/cancel.h"
 #include "base/util.h"
 
 #include <errno.h>
@@ -64,6 +65,7 @@ static bool listed_with_access(FILE *maps, struct pages pages, bool writable)
 
 static bool is_listed(struct pages pages, bool writable)
 {
+	DEFER_CANCELLATION;
 	FILE *maps = fopen("/proc/self/maps", "re");
 
 	/* Without /proc, holes can still be found, though protections cannot. */

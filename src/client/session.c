@@ -1,5 +1,6 @@
 #include "client/session.h"
 
+#include "base/cancel.h"
 #include "client/links.h"
 #include "client/stats.h"
 #include "engine/datagram.h"
@@ -85,6 +86,7 @@ static COLD void lose_daemon(struct client *client, int error)
 
 int session_try_send(struct client *client, const struct control_message *message)
 {
+	DEFER_CANCELLATION;
 	if (client->control < 0)
 		return -ENOTCONN;
 	return list_empty(&client->outbox) ? control_send(client->control, message, NULL, 0)
@@ -263,6 +265,7 @@ static void send_outbox(struct client *client)
 
 void session_serve(struct client *client)
 {
+	DEFER_CANCELLATION;
 	send_outbox(client);
 	for (int i = 0; i < MESSAGES_AT_ONCE && client->control >= 0; i++) {
 		int err = control_receive(client->control, client->packet);

@@ -1,5 +1,6 @@
 #include "client/thread.h"
 
+#include "base/cancel.h"
 #include "base/slice.h"
 #include "client/links.h"
 #include "client/session.h"
@@ -43,6 +44,8 @@ void client_kick(struct client *client)
 	if (!client->thread_due)
 		return;
 	client->thread_due = 0;
+
+	DEFER_CANCELLATION;
 	(void)eventfd_write(client->kick, 1);
 }
 

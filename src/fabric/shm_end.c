@@ -1,5 +1,7 @@
 #include "fabric/shm_end.h"
 
+#include "base/cancel.h"
+
 #include <fcntl.h>
 #include <sys/mman.h>
 #include <sys/socket.h>
@@ -104,8 +106,10 @@ void shm_end_signal(struct shm_end *end, bool wrote, bool released)
 	bool wake_reader = wrote && take_request(&end->out.shared->reader_asleep);
 	bool wake_writer = released && take_request(&end->in.shared->writer_asleep);
 
-	if (unlikely(wake_reader || wake_writer))
+	if (unlikely(wake_reader || wake_writer)) {
+		DEFER_CANCELLATION;
 		(void)send(end->doorbell_feed, "", 1, MSG_DONTWAIT | MSG_NOSIGNAL);
+	}
 }
 
 static void set_request(_Atomic uint32_t *asleep, bool wanted)

@@ -1,5 +1,6 @@
 /* Frames over a TCP connection. Short frames are gathered into one send; long ones go between the
  * socket and registered memory with no copy of ours. */
+#include "base/cancel.h"
 #include "fabric/fabric.h"
 #include "fabric/tcp_socket.h"
 
@@ -50,6 +51,7 @@ static void note_backlog(struct tcp_link *tcp)
 static size_t write_socket(struct tcp_link *tcp, struct iovec *iov, size_t count, size_t len,
 			   bool more)
 {
+	DEFER_CANCELLATION;
 	struct msghdr message = { .msg_iov = iov, .msg_iovlen = count };
 	ssize_t sent = sendmsg(tcp->base.fd, &message,
 			       MSG_DONTWAIT | MSG_NOSIGNAL | (more ? MSG_MORE : 0));
@@ -185,6 +187,7 @@ static int feed_input(struct tcp_link *tcp, struct frame_sink *sink)
 /* Reads once, in place as far as the engine allows. Returns how many bytes came, or -errno. */
 static ssize_t read_socket(struct tcp_link *tcp, struct frame_sink *sink, bool *dry)
 {
+	DEFER_CANCELLATION;
 	struct iovec iov[LINK_MAX_IOV + 1];
 	int count = frame_reader_place(&tcp->base.reader, sink, iov);
 	size_t buffered = count ? LOOKAHEAD : INPUT_LEN;
