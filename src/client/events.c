@@ -1,6 +1,11 @@
 #include "client/events.h"
 
 #include <stdlib.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+/* A waiter may never come back: it may be in a signal handler, even the one that is closing. */
+#define DISMISS_PATIENCE (500 * MILLISECOND)
 
 struct queued_event {
 	struct list node;
@@ -15,8 +20,32 @@ int event_queue_open(struct event_queue *queue, struct client *client)
 	return beacon_open(&queue->beacon);
 }
 
+/* A waiter holds the lock whenever it is not counted. */
+static uint32_t count_waiters(struct event_queue *queue)
+{
+	client_enter(queue->client);
+
+	uint32_t waiters = queue->waiters;
+
+	client_leave(queue->client);
+	return waiters;
+}
+
+static void dismiss_waiters(struct event_queue *queue)
+{
+	uint64_t deadline = clock_now() + DISMISS_PATIENCE;
+
+	queue->closing = true;
+	for (uint32_t waiters; (waiters = count_waiters(queue)) && clock_now() < deadline;) {
+		(void)shutdown(queue->beacon.feed, SHUT_WR);
+		futex_wait(&queue->waiters, waiters, clock_now() + MILLISECOND);
+	}
+}
+
 void event_queue_close(struct event_queue *queue)
 {
+	if (!queue->client->inherited)
+		dismiss_waiters(queue);
 	for (struct list *node; (node = list_pop(&queue->events));)
 		free(container_of(node, struct queued_event, node));
 	beacon_close(&queue->beacon);
@@ -58,18 +87,40 @@ void event_queue_purge(struct event_queue *queue, const void *subject)
 	}
 }
 
+static void stop_waiting(void *queue)
+{
+	((struct event_queue *)queue)->waiters--;
+}
+
+/* Leaves the client, and enters it again only if it returns 0. */
+static int await_beacon(struct event_queue *queue)
+{
+	bool dismissed;
+	int err;
+
+	queue->waiters++;
+	client_leave(queue->client);
+	pthread_cleanup_push(stop_waiting, queue);
+	err = beacon_wait(&queue->beacon);
+	dismissed = err == -EBADF && queue->closing;
+	if (!err)
+		client_enter(queue->client);
+	pthread_cleanup_pop(true);
+	if (!dismissed)
+		return err;
+	pause();
+	return -EINTR;
+}
+
 int event_queue_take(struct event_queue *queue, struct ibv_async_event *event)
 {
-	struct client *client = queue->client;
-
-	if (client->inherited)
+	if (queue->client->inherited) {
+		client_leave(queue->client);
 		return -EBADF;
+	}
 	while (list_empty(&queue->events)) {
-		client_leave(client);
+		int err = await_beacon(queue);
 
-		int err = beacon_wait(&queue->beacon);
-
-		client_enter(client);
 		if (err)
 			return err;
 	}

@@ -60,16 +60,13 @@ EXPORT int ibv_get_cq_event(struct ibv_comp_channel *verbs, struct ibv_cq **cq, 
 	client_enter(client);
 	if (list_empty(&events->events))
 		polling_stop(client);
-
-	int err = event_queue_take(events, &event);
-
-	if (!err) {
-		*cq = event.element.cq;
-		*cq_context = event.element.cq->cq_context;
-		cq_handle_of(*cq)->notifications_taken++;
-	}
+	if (verb_status(event_queue_take(events, &event)))
+		return -1;
+	*cq = event.element.cq;
+	*cq_context = event.element.cq->cq_context;
+	cq_handle_of(*cq)->notifications_taken++;
 	client_leave(client);
-	return verb_status(err) ? -1 : 0;
+	return 0;
 }
 
 EXPORT void ibv_ack_cq_events(struct ibv_cq *cq, unsigned int nevents)

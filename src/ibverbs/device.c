@@ -187,14 +187,15 @@ EXPORT int ibv_get_async_event(struct ibv_context *verbs, struct ibv_async_event
 	struct context *context = context_of(verbs);
 
 	client_enter(context->client);
+	if (verb_status(event_queue_take(&context->events, event)))
+		return -1;
 
-	int err = event_queue_take(&context->events, event);
-	struct object *object = err ? NULL : subject_of(event).object;
+	struct object *object = subject_of(event).object;
 
 	if (object)
 		object->events_taken++;
 	client_leave(context->client);
-	return verb_status(err) ? -1 : 0;
+	return 0;
 }
 
 EXPORT void ibv_ack_async_event(struct ibv_async_event *event)

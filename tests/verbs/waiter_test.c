@@ -1,0 +1,79 @@
+/* Programs close what a thread is still waiting on. As in a read of a kernel's descriptor, the
+ * thread sleeps on. */
+#include "fixture/suite.h"
+
+#include <pthread.h>
+#include <stdatomic.h>
+
+/* Time for a new thread to reach its wait, on a loaded machine. */
+#define START_MS 300
+
+static atomic_bool started;
+
+static void *wait_for_notice(void *channel)
+{
+	struct ibv_cq *cq;
+	void *context;
+
+	started = true;
+	(void)ibv_get_cq_event(channel, &cq, &context);
+	return NULL;
+}
+
+static void *wait_for_event(void *context)
+{
+	struct ibv_async_event event;
+
+	started = true;
+	(void)ibv_get_async_event(context, &event);
+	return NULL;
+}
+
+static pthread_t start_waiter(void *(*wait)(void *), void *subject)
+{
+	pthread_t thread;
+
+	started = false;
+	assert_ok(pthread_create(&thread, NULL, wait, subject));
+	eventually(started);
+	sleep_ms(START_MS);
+	return thread;
+}
+
+static void expect_still_asleep(pthread_t thread)
+{
+	void *result;
+
+	sleep_ms(QUIET_MS);
+	assert_ok(pthread_cancel(thread));
+	assert_ok(pthread_join(thread, &result));
+	assert_ptr_equal(result, PTHREAD_CANCELED);
+}
+
+TEST(waiter_outlasts_its_channel)
+{
+	struct ibv_comp_channel *channel = made(ibv_create_comp_channel(near->context));
+	pthread_t thread = start_waiter(wait_for_notice, channel);
+
+	assert_ok(ibv_destroy_comp_channel(channel));
+	expect_still_asleep(thread);
+}
+
+TEST(waiter_outlasts_its_context)
+{
+	struct ibv_context *context = made(ibv_open_device(near->context->device));
+	pthread_t thread = start_waiter(wait_for_event, context);
+
+	assert_ok(ibv_close_device(context));
+	expect_still_asleep(thread);
+}
+
+int main(int argc, char **argv)
+{
+	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(waiter_outlasts_its_channel),
+		cmocka_unit_test(waiter_outlasts_its_context),
+	};
+
+	return suite_run(tests, ARRAY_LEN(tests), argc, argv);
+}
