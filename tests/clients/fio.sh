@@ -4,10 +4,10 @@
 source "$(dirname "$0")/common.sh"
 hosts_enter_for_each_path "$@"
 
-# transfer VERB
+# transfer VERB [OPTION...]
 transfer() {
-	local job=(fio --ioengine=rdma --port=8998 --bs=64k --size=4m)
-	READY='waiting for connection' carries $((4 << 20)) meet \
+	local job=(fio --ioengine=rdma --port=8998 --bs=64k --size=4m "${@:2}")
+	READY='waiting for connection' meet \
 		stdbuf -oL "${job[@]}" --name=server --rw=read --iodepth=16 -- \
 		"${job[@]}" --name=client --hostname="$ADDRESS" --verb="$1" --rw=write --iodepth=1
 	both_print 'err= 0'
@@ -16,5 +16,7 @@ transfer() {
 
 two_hosts infiniband
 for verb in write read send; do
-	on_every_path transfer "$verb"
+	on_every_path carries $((4 << 20)) transfer "$verb" --thread
+	# By default a forked child does the work. It leaves by _exit, so its counters are lost.
+	on_some_path transfer "$verb"
 done

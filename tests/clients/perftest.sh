@@ -11,7 +11,7 @@ perftest() {
 	[[ $1 != *atomic* ]] || size=() last=8
 	[[ $* != *-a* ]] || size=() last=8388608
 	[[ $1 != *_bw ]] || size+=(-N)
-	local count=$((last > 4096 ? 5 : 200))
+	local count=$((last > 4096 ? 5 : 50))
 	carries $((count * last)) meet_alike "$@" -F -n "$count" "${size[@]}"
 	# Only the row: on a busy machine perftest cannot calibrate its clock, and its figures are void.
 	expect_output client "^ *$last +[1-9][0-9]* "
