@@ -85,6 +85,12 @@ int account_charge(struct account *account, enum quota quota, uint64_t amount,
 	return -EDQUOT;
 }
 
+bool account_can_spare(const struct account *account, uint64_t bytes)
+{
+	return !account ||
+	       account->used[QUOTA_MEMORY] + bytes <= account->limit[QUOTA_MEMORY] / 4 * 3;
+}
+
 void account_refund(struct account *account, enum quota quota, uint64_t amount)
 {
 	if (account)

@@ -19,6 +19,7 @@ struct account {
 	uid_t user;
 	uint64_t used[QUOTA_COUNT];
 	uint64_t limit[QUOTA_COUNT];
+	unsigned memberships; /* of multicast groups */
 	struct stats_ledger ledger;
 };
 
@@ -29,6 +30,9 @@ int account_admit(struct daemon *daemon, int socket, uid_t user, gid_t group,
 /* Returns 0, or -EDQUOT with nothing charged. failure may be NULL. */
 int account_charge(struct account *account, enum quota quota, uint64_t amount,
 		   struct failure *failure);
+/* For what can be done without, such as a larger ring or a datagram: whether that much more memory
+ * leaves enough for the links and replies that cannot. */
+bool account_can_spare(const struct account *account, uint64_t bytes);
 void account_refund(struct account *account, enum quota quota, uint64_t amount);
 void accounts_free(struct daemon *daemon);
 

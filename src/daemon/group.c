@@ -1,7 +1,7 @@
 #include "daemon/group.h"
 
 #include "daemon/peer.h"
-#include "daemon/qp_numbers.h"
+#include "daemon/sender.h"
 #include "wire/frame.h"
 
 #include <stdlib.h>
@@ -31,14 +31,20 @@ static struct membership *find(const struct session *session, const uint8_t gid[
 	return NULL;
 }
 
+/* Every datagram is compared with every membership, so a guest's programs share one limit. */
+static unsigned *membership_count(struct session *session)
+{
+	return session->account ? &session->account->memberships : &session->memberships;
+}
+
 int group_join(struct session *session, const uint8_t gid[GID_LEN], struct failure *failure)
 {
 	if (find(session, gid))
 		return 0;
-	if (session->memberships >= SESSION_MAX_GROUPS)
+	if (*membership_count(session) >= SESSION_MAX_GROUPS)
 		return failure_set(failure, ENOMEM,
-				   "a program may be in %u multicast groups; leave one first",
-				   SESSION_MAX_GROUPS);
+				   "a %s may be in %u multicast groups; leave one first",
+				   session->account ? "guest" : "program", SESSION_MAX_GROUPS);
 
 	struct membership *membership = malloc(sizeof(*membership));
 
@@ -47,13 +53,13 @@ int group_join(struct session *session, const uint8_t gid[GID_LEN], struct failu
 	membership->session = session;
 	memcpy(membership->gid, gid, GID_LEN);
 	list_append(&session->daemon->memberships, &membership->node);
-	session->memberships++;
+	++*membership_count(session);
 	return 0;
 }
 
 static void membership_free(struct membership *membership)
 {
-	membership->session->memberships--;
+	--*membership_count(membership->session);
 	list_remove(&membership->node);
 	free(membership);
 }
@@ -80,6 +86,13 @@ static bool decode_datagram(const void *bytes, size_t len, struct frame *frame)
 	       frame->op == FRAME_DATAGRAM && frame->length == len - FRAME_HEADER_LEN;
 }
 
+/* With nothing waiting, the datagram goes to the socket and most likely costs no memory. */
+static bool has_room(const struct session *member, size_t len)
+{
+	return !member->outbox.bytes ||
+	       (member->outbox.bytes < BACKLOG_MAX && account_can_spare(member->account, len));
+}
+
 static void deliver(struct daemon *daemon, const uint8_t gid[GID_LEN], const void *bytes,
 		    size_t len)
 {
@@ -91,8 +104,7 @@ static void deliver(struct daemon *daemon, const uint8_t gid[GID_LEN], const voi
 	list_for_each(node, &daemon->memberships) {
 		struct membership *member = membership_at(node);
 
-		if (!memcmp(member->gid, gid, GID_LEN) &&
-		    member->session->outbox.bytes < BACKLOG_MAX)
+		if (!memcmp(member->gid, gid, GID_LEN) && has_room(member->session, len))
 			session_send(member->session, &message, NULL, 0);
 	}
 }
@@ -131,7 +143,8 @@ int group_send(struct session *session, const struct control_message *request)
 
 	if (!decode_datagram(request->data, request->data_len, &frame))
 		return -EINVAL;
-	if (session->account && !qp_number_may_send(session, &frame))
+	if (session->account &&
+	    !sender_is_genuine(session, &frame, (const uint8_t *)request->data + FRAME_HEADER_LEN))
 		return 0;
 	deliver(session->daemon, request->group, request->data, request->data_len);
 	flood(session->daemon, request);

@@ -25,6 +25,7 @@ void link_forget(struct link *link)
 	if (!link)
 		return;
 	link_end_setup(link, NULL);
+	(void)session_withdraw_link(link->session, link->id);
 	if (link->relay)
 		relay_release(link->relay);
 	table_remove(&link->session->links, key_of(&link->peer_host, link->peer_session));
@@ -36,7 +37,8 @@ void link_lose(struct link *link)
 {
 	struct control_message message = { .op = CONTROL_LINK_CLOSED, .link.id = link->id };
 
-	session_send(link->session, &message, NULL, 0);
+	if (!session_withdraw_link(link->session, link->id))
+		session_send(link->session, &message, NULL, 0);
 	link_forget(link);
 }
 

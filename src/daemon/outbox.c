@@ -8,6 +8,8 @@
 
 struct packet {
 	struct list node;
+	struct list link_node;
+	uint64_t link_id;
 	int fds[CONTROL_MAX_FDS];
 	unsigned fd_count;
 	size_t len;
@@ -18,6 +20,7 @@ void outbox_init(struct outbox *outbox)
 {
 	*outbox = (struct outbox){ 0 };
 	list_init(&outbox->packets);
+	list_init(&outbox->links);
 }
 
 static void close_all(const int *fds, unsigned count)
@@ -35,11 +38,11 @@ static int transmit(int socket, const void *bytes, size_t len, const int *fds, u
 }
 
 static int enqueue(struct outbox *outbox, const void *bytes, size_t len, const int *fds,
-		   unsigned fd_count)
+		   unsigned fd_count, uint64_t link_id)
 {
 	size_t size = sizeof(struct packet) + len;
 
-	if (outbox->bytes + size > OUTBOX_MAX_BYTES || outbox->fds + fd_count > OUTBOX_MAX_FDS)
+	if (outbox->bytes + size > OUTBOX_MAX_BYTES)
 		return -ENOBUFS;
 
 	struct packet *packet = malloc(size);
@@ -53,7 +56,10 @@ static int enqueue(struct outbox *outbox, const void *bytes, size_t len, const i
 	memcpy(packet->bytes, bytes, len);
 	list_append(&outbox->packets, &packet->node);
 	outbox->bytes += size;
-	outbox->fds += fd_count;
+	packet->link_id = link_id;
+	list_init(&packet->link_node);
+	if (fd_count)
+		list_append(&outbox->links, &packet->link_node);
 	return 0;
 }
 
@@ -67,7 +73,8 @@ int outbox_send(struct outbox *outbox, int socket, const struct control_message 
 	if (len >= 0 && list_empty(&outbox->packets))
 		err = transmit(socket, buffer, (size_t)len, fds, fd_count);
 	if (len >= 0 && (err == -EAGAIN || err == -EBUSY)) {
-		err = enqueue(outbox, buffer, (size_t)len, fds, fd_count);
+		err = enqueue(outbox, buffer, (size_t)len, fds, fd_count,
+			      fd_count ? message->link.id : 0);
 		if (!err)
 			return 0;
 	}
@@ -75,32 +82,44 @@ int outbox_send(struct outbox *outbox, int socket, const struct control_message 
 	return err;
 }
 
-static void discard_first(struct outbox *outbox)
+static void discard(struct outbox *outbox, struct packet *packet)
 {
-	struct packet *packet = container_of(list_pop(&outbox->packets), struct packet, node);
-
+	list_remove(&packet->node);
+	list_remove(&packet->link_node);
 	outbox->bytes -= sizeof(*packet) + packet->len;
-	outbox->fds -= packet->fd_count;
 	close_all(packet->fds, packet->fd_count);
 	free(packet);
 }
 
 int outbox_flush(struct outbox *outbox, int socket)
 {
-	while (!list_empty(&outbox->packets)) {
-		struct packet *packet = container_of(outbox->packets.next, struct packet, node);
+	list_for_each(node, &outbox->packets) {
+		struct packet *packet = container_of(node, struct packet, node);
 		int err =
 			transmit(socket, packet->bytes, packet->len, packet->fds, packet->fd_count);
 
 		if (err)
 			return err;
-		discard_first(outbox);
+		discard(outbox, packet);
 	}
 	return 0;
 }
 
+bool outbox_withdraw(struct outbox *outbox, uint64_t link_id)
+{
+	list_for_each(node, &outbox->links) {
+		struct packet *packet = container_of(node, struct packet, link_node);
+
+		if (packet->link_id == link_id) {
+			discard(outbox, packet);
+			return true;
+		}
+	}
+	return false;
+}
+
 void outbox_clear(struct outbox *outbox)
 {
-	while (!list_empty(&outbox->packets))
-		discard_first(outbox);
+	list_for_each(node, &outbox->packets)
+		discard(outbox, container_of(node, struct packet, node));
 }

@@ -5,14 +5,13 @@
 #include "base/list.h"
 #include "wire/control.h"
 
-/* Room for a reply to each of a program's QPs at once, and for a link to a thousand peers. */
+/* Room for a reply to each of a program's QPs at once. */
 #define OUTBOX_MAX_BYTES (16 * MIB)
-#define OUTBOX_MAX_FDS 2048u
 
 struct outbox {
 	struct list packets;
+	struct list links; /* the packets that have descriptors */
 	size_t bytes;
-	unsigned fds;
 };
 
 void outbox_init(struct outbox *outbox);
@@ -22,6 +21,8 @@ int outbox_send(struct outbox *outbox, int socket, const struct control_message 
 /* Returns 0 once empty; -EAGAIN if the socket is full; -EBUSY if the kernel is short of something
  * that no event announces; or another -errno. */
 int outbox_flush(struct outbox *outbox, int socket);
+/* Takes back that link's CONTROL_LINK_UP. Returns whether it was still waiting. */
+bool outbox_withdraw(struct outbox *outbox, uint64_t link_id);
 void outbox_clear(struct outbox *outbox);
 
 #endif

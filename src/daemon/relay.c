@@ -1,7 +1,7 @@
 #include "daemon/relay.h"
 
 #include "daemon/lifetime.h"
-#include "daemon/qp_numbers.h"
+#include "daemon/sender.h"
 
 #include <stdlib.h>
 #include <unistd.h>
@@ -41,19 +41,13 @@ static bool may_grow(struct proxy_port *port, uint32_t extra)
 
 	if (!timer_running(&daemon->pool_review))
 		timer_start(&daemon->loop, &daemon->pool_review, REVIEW_INTERVAL);
-	return !account_charge(session->account, QUOTA_MEMORY, extra, NULL);
+	return account_can_spare(session->account, extra) &&
+	       !account_charge(session->account, QUOTA_MEMORY, extra, NULL);
 }
 
 static bool may_send(struct proxy_port *port, const struct frame *frame)
 {
-	struct session *session = relay_of(port)->session;
-
-	if (qp_number_may_send(session, frame))
-		return true;
-	daemon_warn(session->daemon,
-		    "dropped a frame of %s (pid %d, user %u): QP %#x is not its own",
-		    session->program, session->pid, session->user, frame->src_qpn);
-	return false;
+	return sender_is_genuine(relay_of(port)->session, frame, proxy_port_grh(port));
 }
 
 static void attend(struct proxy_port *port)

@@ -145,6 +145,14 @@ void session_send(struct session *session, const struct control_message *message
 	}
 }
 
+bool session_withdraw_link(struct session *session, uint64_t link_id)
+{
+	if (!outbox_withdraw(&session->outbox, link_id))
+		return false;
+	(void)charge_outbox(session);
+	return true;
+}
+
 void session_reply(struct session *session, struct control_message message,
 		   const struct failure *failure)
 {

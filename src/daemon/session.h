@@ -51,6 +51,9 @@ void session_release(struct session *session);
 /* Always takes fds. A session that lets too much queue up is ended. */
 void session_send(struct session *session, const struct control_message *message, const int *fds,
 		  unsigned fd_count);
+/* Returns whether the program had yet to be sent that link, of which it now never hears. So others
+ * cannot pile up descriptors for a program that is stopped, nor a guest beyond its quota. */
+bool session_withdraw_link(struct session *session, uint64_t link_id);
 /* Sends message as a reply; failure may be NULL. */
 void session_reply(struct session *session, struct control_message message,
 		   const struct failure *failure);

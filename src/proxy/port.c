@@ -46,22 +46,27 @@ static void record_skip(struct proxy_port *port, size_t len)
 static void guard_gather(struct proxy_port *port)
 {
 	struct proxy_guard *guard = &port->guard;
-	size_t len = min_size(port->record_left, FRAME_HEADER_LEN - guard->gathered);
+	size_t wanted =
+		guard->gathered < FRAME_HEADER_LEN ? FRAME_HEADER_LEN : sizeof(guard->header);
+	size_t len = min_size(port->record_left, wanted - guard->gathered);
 	struct frame frame;
 
 	memcpy(guard->header + guard->gathered, port->record, len);
 	record_skip(port, len);
 	guard->gathered += (uint32_t)len;
-	if (guard->gathered < FRAME_HEADER_LEN)
+	if (guard->gathered < wanted)
 		return;
-	guard->gathered = 0;
 	if (frame_decode(guard->header, &frame)) {
 		proxy_port_break(port);
 		return;
 	}
+	if (frame.op == FRAME_DATAGRAM && frame.flags & FRAME_GRH && wanted == FRAME_HEADER_LEN)
+		return;
+	guard->header_len = guard->gathered;
+	guard->gathered = 0;
 	guard->refused = !port->ops->may_send(port, &frame);
-	guard->header_left = guard->refused ? 0 : FRAME_HEADER_LEN;
-	guard->payload_left = frame.length;
+	guard->header_left = guard->refused ? 0 : guard->header_len;
+	guard->payload_left = FRAME_HEADER_LEN + frame.length - guard->header_len;
 	port->counters.frames_refused += guard->refused;
 }
 
@@ -71,7 +76,7 @@ static size_t guard_peek(struct proxy_port *port, const uint8_t **bytes)
 
 	for (int step = 0; step < GUARD_STEPS_MAX && !port->broken; step++) {
 		if (guard->header_left) {
-			*bytes = guard->header + FRAME_HEADER_LEN - guard->header_left;
+			*bytes = guard->header + guard->header_len - guard->header_left;
 			return guard->header_left;
 		}
 		if (!record_peek(port))

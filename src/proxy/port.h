@@ -39,10 +39,12 @@ struct proxy_port_counters {
 	uint64_t stalls; /* times that the program's bytes began to wait for credit or room */
 };
 
-/* Each header of an untrusted program is copied here, checked, and passed on from the copy. */
+/* Each header of an untrusted program, with its GRH if it has one, is copied here, checked, and
+ * passed on from the copy. */
 struct proxy_guard {
-	uint8_t header[FRAME_HEADER_LEN];
+	uint8_t header[FRAME_HEADER_LEN + FRAME_GRH_LEN];
 	uint32_t gathered;
+	uint32_t header_len;
 	uint32_t header_left;
 	uint32_t payload_left;
 	bool refused;
@@ -78,6 +80,12 @@ void proxy_port_init(struct proxy_port *port, const struct proxy_port_ops *ops,
 		     struct ring_writer *to_program);
 /* Gives its share back to the pool. */
 void proxy_port_fini(struct proxy_port *port);
+
+/* For may_send: the GRH of that frame, if it has one. */
+static inline const uint8_t *proxy_port_grh(const struct proxy_port *port)
+{
+	return port->guard.header + FRAME_HEADER_LEN;
+}
 
 /* After either of these, poll whatever the port is joined to. */
 static inline void proxy_port_hang_up(struct proxy_port *port)

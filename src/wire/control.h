@@ -31,10 +31,12 @@ enum control_op {
 	 * and the QP is not; any other errno, that the host cannot be reached now. */
 	CONTROL_ROUTE,
 	/* From the daemon, to both ends, with link and its descriptors. It replaces any earlier
-	 * link to the same host and session. No reply. */
+	 * link to the same host and session. If the link ends while this waits for room in the
+	 * socket it is left out, though a route's reply may name it. No reply. */
 	CONTROL_LINK_UP,
 	/* From a program: it has closed link.id, or could not open it. From the daemon: the other
-	 * end has. The next CONTROL_ROUTE makes a new link. No reply. */
+	 * end has; but never for a TCP link, whose socket alone tells of its end, after its last
+	 * bytes. The next CONTROL_ROUTE makes a new link. No reply. */
 	CONTROL_LINK_CLOSED,
 	/* The session wants, or no longer wants, the datagrams of group. Only a join has a reply.
 	 */

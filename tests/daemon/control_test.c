@@ -57,6 +57,28 @@ static void a_program_that_never_reads_is_closed(void **state)
 	(void)program_start(host, MODE_AUTO);
 }
 
+static void links_that_come_and_go_leave_nothing_for_a_stopped_program(void **state)
+{
+	struct host *host = host_start(1, "");
+	struct program *stopped = program_start(host, MODE_AUTO);
+	struct program *visitors[] = { program_start(host, MODE_AUTO),
+				       program_start(host, MODE_PROXY) };
+	unsigned used = host_descriptors(host);
+
+	(void)state;
+	for (size_t i = 0; i < 1500; i++) {
+		struct program *visitor = visitors[i % ARRAY_LEN(visitors)];
+
+		assert_int_equal(program_route(visitor, stopped), 0);
+		program_send(visitor,
+			     &(struct control_message){ .op = CONTROL_LINK_CLOSED,
+							.link.id = visitor->pipe.link.id });
+	}
+	eventually(host_descriptors(host) == used);
+	assert_int_equal(program_call(stopped, &create_qp), 0);
+	programs_link(visitors[0], stopped);
+}
+
 static void a_program_can_be_proxied_to_itself(void **state)
 {
 	struct program *program = program_start(host_start(1, ""), MODE_PROXY);
@@ -236,6 +258,7 @@ int main(void)
 		daemon_test(qp_numbers_are_unique_and_not_reused),
 		daemon_test(the_limit_on_qps_is_the_one_stated),
 		daemon_test(a_program_that_never_reads_is_closed),
+		daemon_test(links_that_come_and_go_leave_nothing_for_a_stopped_program),
 		daemon_test(a_program_can_be_proxied_to_itself),
 		daemon_test(malformed_messages_end_only_their_session),
 		daemon_test(another_version_is_refused_by_name),

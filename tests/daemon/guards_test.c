@@ -298,6 +298,122 @@ static void a_guest_cannot_send_as_anothers_qp(void **state)
 	}
 }
 
+struct datagram {
+	uint8_t bytes[FRAME_HEADER_LEN + FRAME_GRH_LEN + 1];
+};
+
+/* With the LID of one host, and a GRH from another in the IPv4 or the IPv6 form. */
+static struct datagram datagram_from(const struct program *sender, const struct host *lid,
+				     const struct host *grh, bool ipv4)
+{
+	enum link_layer layer = sender->welcome.link_layer;
+	struct datagram datagram = { { 0 } };
+	uint8_t *header = datagram.bytes + FRAME_HEADER_LEN;
+	uint16_t own_lid = layer == LINK_LAYER_ETHERNET ? 0 : address_lid(&lid->address);
+
+	frame_encode(&(struct frame){ .op = FRAME_DATAGRAM,
+				      .flags = FRAME_GRH,
+				      .src_qpn = sender->qpn,
+				      .length = FRAME_GRH_LEN + 1,
+				      .total = 1,
+				      .address = lid == sender->host ? own_lid
+								     : address_lid(&lid->address) },
+		     datagram.bytes);
+	if (ipv4) {
+		header[20] = 0x45;
+		memcpy(header + 32, grh->address.bytes + 12, 4);
+	} else {
+		header[0] = 0x60;
+		address_gid(&grh->address, layer, GID_TABLE_LEN - 1, header + 8);
+	}
+	return datagram;
+}
+
+static const struct control_message join_group = { .op = CONTROL_GROUP_JOIN, .group = { 0xff } };
+
+static void multicast(struct program *sender, const void *frame, size_t len)
+{
+	program_send(sender, &(struct control_message){ .op = CONTROL_GROUP_DATAGRAM,
+							.group = { 0xff },
+							.data = frame,
+							.data_len = len });
+}
+
+static void check_sources_of_datagrams(const char *flags, bool ipv4)
+{
+	struct host *near = host_start(2, flags);
+	struct host *other = &(struct host){ .address = address_from_ipv4(INADDR_LOOPBACK + 8) };
+	struct program *guest = guest_start(near);
+	struct program *target = program_start(near, MODE_AUTO);
+	const struct datagram sent[] = { datagram_from(guest, other, near, ipv4),
+					 datagram_from(guest, near, other, true),
+					 datagram_from(guest, near, other, false),
+					 datagram_from(guest, near, near, ipv4) };
+	const struct datagram *honest = &sent[ARRAY_LEN(sent) - 1];
+	struct datagram got;
+
+	programs_link(guest, target);
+	assert_int_equal(program_call(target, &join_group), 0);
+	for (size_t i = 0; i < ARRAY_LEN(sent); i++) {
+		/* The GRH is cut in two. */
+		const size_t first = FRAME_HEADER_LEN + 10;
+		const size_t rest = sizeof(got) - first;
+
+		assert_int_equal(pipe_write(&guest->pipe, sent[i].bytes, first), first);
+		assert_int_equal(pipe_write(&guest->pipe, sent[i].bytes + first, rest), rest);
+		multicast(guest, &sent[i], sizeof(got));
+	}
+	pipe_read_all(&target->pipe, &got, sizeof(got));
+	assert_memory_equal(&got, honest, sizeof(got));
+	assert_int_equal(program_await(target, CONTROL_GROUP_DATAGRAM), 0);
+	assert_memory_equal(target->packet.message.data, honest, sizeof(got));
+}
+
+static void a_guest_cannot_pass_for_another_host_on_infiniband(void **state)
+{
+	(void)state;
+	check_sources_of_datagrams(GUEST_FLAGS, false);
+}
+
+static void a_guest_cannot_pass_for_another_host_on_ethernet(void **state)
+{
+	(void)state;
+	check_sources_of_datagrams(GUEST_FLAGS " --link-layer ethernet", true);
+}
+
+static void multicast_to_a_stopped_guest_is_dropped_and_costs_it_nothing(void **state)
+{
+	struct host *host = host_start(1, GUEST_FLAGS " --guest-max-memory-mb 1");
+	struct program *guest = guest_start(host);
+	struct program *sender = program_start(host, MODE_AUTO);
+	uint8_t frame[FRAME_HEADER_LEN + 4 * KIB] = { 0 };
+
+	(void)state;
+	frame_encode(&(struct frame){ .op = FRAME_DATAGRAM, .length = 4 * KIB, .total = 4 * KIB },
+		     frame);
+	assert_int_equal(program_call(guest, &join_group), 0);
+	for (size_t sent = 0; sent < 2 * MIB; sent += sizeof(frame))
+		multicast(sender, frame, sizeof(frame));
+	assert_int_equal(program_route(sender, guest), 0);
+	assert_int_equal(program_await(guest, CONTROL_LINK_UP), 0);
+}
+
+static void the_limit_on_groups_counts_all_of_a_guests_programs(void **state)
+{
+	struct host *host = host_start(1, GUEST_FLAGS);
+	struct program *first = guest_start(host);
+	struct program *second = guest_start(host);
+	struct control_message join = join_group;
+
+	(void)state;
+	for (uint32_t i = 0; !program_call(first, &join); i++)
+		memcpy(join.group + 1, &i, sizeof(i));
+	assert_int_equal(program_call(second, &join), ENOMEM);
+	assert_int_equal(program_call(program_start(host, MODE_AUTO), &join), 0);
+	program_close(first);
+	eventually(!program_call(second, &join));
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -311,6 +427,10 @@ int main(void)
 		daemon_test(quotas_count_all_of_a_guests_programs),
 		daemon_test(a_guests_rings_count_as_its_memory),
 		daemon_test(a_guest_cannot_send_as_anothers_qp),
+		daemon_test(a_guest_cannot_pass_for_another_host_on_infiniband),
+		daemon_test(a_guest_cannot_pass_for_another_host_on_ethernet),
+		daemon_test(multicast_to_a_stopped_guest_is_dropped_and_costs_it_nothing),
+		daemon_test(the_limit_on_groups_counts_all_of_a_guests_programs),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);
