@@ -113,12 +113,21 @@ static int set_permissions(const struct door *door)
 	return fchmodat(door->folder, DRAFT_NAME, mode, 0);
 }
 
+void door_refuse_descriptors(int socket)
+{
+	int off = 0;
+
+	(void)setsockopt(socket, SOL_SOCKET, SO_PASSRIGHTS, &off, sizeof(off));
+}
+
 int door_open(struct daemon *daemon)
 {
 	struct door *door = &daemon->door;
 	int fd = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
 
 	door->listener.fd = fd;
+	/* The sockets that it accepts inherit this. */
+	door_refuse_descriptors(fd);
 	if (fd < 0 || bind_draft(daemon, fd) || set_permissions(door) || listen(fd, SOMAXCONN) ||
 	    loop_watch(&daemon->loop, &door->listener, EPOLLIN) ||
 	    renameat(door->folder, DRAFT_NAME, door->folder, DAEMON_SOCKET_NAME)) {

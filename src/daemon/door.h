@@ -4,7 +4,11 @@
 
 #include "daemon/loop.h"
 
-#include <sys/types.h>
+#include <sys/socket.h>
+
+#ifndef SO_PASSRIGHTS
+#define SO_PASSRIGHTS 83 /* Linux 6.16 */
+#endif
 
 struct daemon;
 
@@ -24,5 +28,9 @@ int door_open(struct daemon *daemon);
 void door_unlock(struct daemon *daemon);
 /* Turns programs away from now on, unless one has just connected: then it returns false. */
 bool door_try_shut(struct daemon *daemon);
+
+/* For a socket to a program, where the kernel can. Closing a descriptor that the program has sent
+ * could block the daemon, as a socket that lingers does. */
+void door_refuse_descriptors(int socket);
 
 #endif

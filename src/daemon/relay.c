@@ -130,6 +130,7 @@ static int make_rings(struct relay *relay, struct loop *loop)
 
 	if (err)
 		return err;
+	door_refuse_descriptors(doorbells[1]);
 	relay->program_fds[0] = memory;
 	relay->program_fds[1] = doorbells[0];
 	relay->doorbell = (struct watch){ .fd = doorbells[1], .ready = on_doorbell };

@@ -1,6 +1,7 @@
 /* What callers without the key, faulty hosts, guests and careless programs cannot do. */
 #include "harness.h"
 
+#include "daemon/door.h"
 #include "proxy/segment.h"
 
 #include <stdio.h>
@@ -414,6 +415,24 @@ static void the_limit_on_groups_counts_all_of_a_guests_programs(void **state)
 	eventually(!program_call(second, &join));
 }
 
+/* Closing a descriptor can block for as long as its sender likes, as a socket that lingers does. */
+static void the_daemon_takes_no_descriptors(void **state)
+{
+	struct program *program = program_start(host_start(1, ""), MODE_PROXY);
+	const struct control_message request = { .op = CONTROL_QP_CREATE };
+	int allowed;
+
+	(void)state;
+	if (getsockopt(program->socket, SOL_SOCKET, SO_PASSRIGHTS, &allowed,
+		       &(socklen_t){ sizeof(allowed) }))
+		skip();
+	programs_link(program, program);
+	assert_int_equal(control_send(program->socket, &request, &program->pipe.memory, 1), -EPERM);
+	assert_int_equal(control_send(program->pipe.fd, &request, &program->pipe.memory, 1),
+			 -EPERM);
+	pipe_transfer(&program->pipe, &program->pipe, MIB);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -423,6 +442,7 @@ int main(void)
 		daemon_test(a_host_that_overruns_its_credit_is_cut_off),
 		daemon_test(a_host_that_breaks_the_protocol_is_cut_off),
 		daemon_test(a_scribbler_loses_only_its_own_link),
+		daemon_test(the_daemon_takes_no_descriptors),
 		daemon_test(only_members_of_the_group_are_admitted),
 		daemon_test(quotas_count_all_of_a_guests_programs),
 		daemon_test(a_guests_rings_count_as_its_memory),
