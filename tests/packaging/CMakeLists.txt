@@ -4,13 +4,11 @@ add_test(NAME packaging.reference COMMAND bash ${CMAKE_CURRENT_SOURCE_DIR}/refer
 set(tests packaging.install packaging.arm64 packaging.reference)
 
 foreach(page README.md docs/recipes.md)
-  if(EXISTS ${PROJECT_SOURCE_DIR}/${page})
-    get_filename_component(name ${page} NAME_WE)
-    string(TOLOWER packaging.manual_${name} name)
-    add_test(NAME ${name}
-      COMMAND bash ${CMAKE_CURRENT_SOURCE_DIR}/manual.sh ${PROJECT_SOURCE_DIR}/${page})
-    list(APPEND tests ${name})
-  endif()
+  get_filename_component(name ${page} NAME_WE)
+  string(TOLOWER packaging.manual_${name} name)
+  add_test(NAME ${name}
+    COMMAND bash ${CMAKE_CURRENT_SOURCE_DIR}/manual.sh ${PROJECT_SOURCE_DIR}/${page})
+  list(APPEND tests ${name})
 endforeach()
 
 set_tests_properties(${tests} PROPERTIES LABELS packaging TIMEOUT 600
