@@ -41,15 +41,13 @@ TEST(p1_gibibyte_passes_through_a_mebibyte)
 	pattern_fill(a->buffer, a->options.size, 1);
 
 	int64_t before = daemons_peak();
-	struct ibv_wc wc;
 
 	post_recv(b, .length = GIB);
 	post_send(a, .opcode = IBV_WR_SEND, .pieces = MAX_PIECES, .length = piece, .stride = 8);
 	for (size_t i = 1; i <= MAX_PIECES; i++)
 		eventually(has_landed(b->buffer + i * piece - 1));
 	expect_send(a, 0, IBV_WC_SUCCESS);
-	wc = expect_recv(b, 0, IBV_WC_SUCCESS);
-	assert_int_equal(wc.byte_len, GIB);
+	assert_int_equal(expect_recv(b, 0, IBV_WC_SUCCESS).byte_len, GIB);
 	for (size_t i = 0; i < MAX_PIECES; i++)
 		assert_ok(memcmp(b->buffer + i * piece, a->buffer + i * 8, piece));
 	assert_in_range(daemons_peak(), 0, before + 2 * DAEMON_GROWTH_MAX);
@@ -196,6 +194,7 @@ TEST(p4_unreliable_senders_drop_and_go_on)
 				  .unsignalled = id < options.depth);
 		expect_send(a, options.depth, IBV_WC_SUCCESS);
 		program_continue(far);
+
 		/* A reliable message gets behind the backlog, and shows when that has gone. */
 		struct end *unreliable = a;
 

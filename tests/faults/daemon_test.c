@@ -6,19 +6,6 @@
 
 #define STALL_MS 1000
 
-static int try_qp(void *subject, void *unused)
-{
-	const struct end *end = subject;
-	struct ibv_qp_init_attr attr = { .send_cq = end->send_cq,
-					 .recv_cq = end->recv_cq,
-					 .cap = { 1, 1, 1, 1, 0 },
-					 .qp_type = IBV_QPT_RC };
-	struct ibv_qp *qp = ibv_create_qp(end->pd, &attr);
-
-	(void)unused;
-	return qp ? ibv_destroy_qp(qp) : errno;
-}
-
 static struct traffic *kill_daemon_under_traffic(void)
 {
 	scene_open(STALL_MS);
@@ -34,7 +21,7 @@ static struct traffic *kill_daemon_under_traffic(void)
 
 static void expect_life_without_a_daemon(void)
 {
-	assert_int_not_equal(node_call(far, try_qp, b, NULL, 0), 0);
+	assert_int_not_equal(node_call(far, try_qp, b, &b->cap, sizeof(b->cap)), 0);
 	post_recv(b, .id = 1);
 	end_enter(b, IBV_QPS_ERR);
 	expect_recv(b, 1, IBV_WC_WR_FLUSH_ERR);
@@ -84,12 +71,12 @@ TEST(stopped_daemon_holds_up_only_the_calls_that_need_it)
 	for (size_t i = 0; i < ARRAY_LEN(spares); i++)
 		end_destroy_qp(spares[i]);
 
-	node_start(far, try_qp, b, NULL, 0);
+	node_start(far, try_qp, b, &b->cap, sizeof(b->cap));
 	while (!readable_within(far->socket, 50))
 		complete(a, IBV_WC_SUCCESS, .length = 8);
 	assert_int_equal(node_finish(far), ETIMEDOUT);
 	assert_ok(kill(daemon_of(SERVER), SIGCONT));
-	assert_ok(node_call(far, try_qp, b, NULL, 0));
+	assert_ok(node_call(far, try_qp, b, &b->cap, sizeof(b->cap)));
 	expect_delivery(b);
 }
 

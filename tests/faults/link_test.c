@@ -29,6 +29,17 @@ static struct end *connect_bystander(void)
 	return a;
 }
 
+/* On a new pair, of more than the link holds. */
+static void write_to_stopped_receiver(void)
+{
+	pair_connect();
+	complete(a, IBV_WC_SUCCESS, .length = 8);
+	pattern_fill(a->buffer, options.size, 1);
+	program_stop(far);
+	post_send(a, .length = options.size);
+	expect_no_send(a);
+}
+
 static void expect_prefix(const uint8_t *bytes, size_t size)
 {
 	size_t landed = pattern_length(bytes, size, 1);
@@ -41,12 +52,7 @@ TEST(half_sent_message_lets_go_of_its_buffer_and_spares_its_link)
 	struct end *bystander = connect_bystander();
 
 	for (int destroy = 0; destroy < 2; destroy++) {
-		pair_connect();
-		complete(a, IBV_WC_SUCCESS, .length = 8);
-		pattern_fill(a->buffer, options.size, 1);
-		program_stop(far);
-		post_send(a, .length = options.size);
-		expect_no_send(a);
+		write_to_stopped_receiver();
 		if (destroy)
 			end_destroy_qp(a);
 		take_buffer_away(a);
@@ -62,13 +68,8 @@ TEST(nothing_lands_in_a_region_after_it_is_deregistered)
 {
 	struct end *bystander = connect_bystander();
 
-	pair_connect();
-	complete(a, IBV_WC_SUCCESS, .length = 8);
-	pattern_fill(a->buffer, options.size, 1);
-	/* Stopping each in turn leaves the receiver in the middle of the message. */
-	program_stop(far);
-	post_send(a, .length = options.size);
-	expect_no_send(a);
+	write_to_stopped_receiver();
+	/* This leaves the receiver in the middle of the message. */
 	program_stop(near);
 	program_continue(far);
 	eventually(has_landed(b->buffer));

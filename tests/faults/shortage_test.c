@@ -190,21 +190,10 @@ static int try_largest_cq(void *context, void *unused)
 	return cq ? ibv_destroy_cq(cq) : errno;
 }
 
-static int try_largest_qp(void *subject, void *unused)
-{
-	const struct end *end = subject;
-	struct ibv_qp_init_attr attr = { .send_cq = end->send_cq,
-					 .recv_cq = end->recv_cq,
-					 .cap = { 32768, 32768, MAX_PIECES, MAX_PIECES, 1024 },
-					 .qp_type = IBV_QPT_RC };
-	struct ibv_qp *qp = ibv_create_qp(end->pd, &attr);
-
-	(void)unused;
-	return qp ? ibv_destroy_qp(qp) : errno;
-}
-
 TEST(program_out_of_memory_gets_enomem)
 {
+	struct ibv_qp_cap largest = { 32768, 32768, MAX_PIECES, MAX_PIECES, 1024 };
+
 	scene_open(DEFAULT_STALL);
 	pair_connect();
 	expect_delivery(a);
@@ -213,11 +202,11 @@ TEST(program_out_of_memory_gets_enomem)
 				     (rlim_t)process_bytes(near->pid, "VmData:") + 4 * MIB);
 
 	assert_int_equal(node_call(near, try_largest_cq, near->context, NULL, 0), ENOMEM);
-	assert_int_equal(node_call(near, try_largest_qp, a, NULL, 0), ENOMEM);
+	assert_int_equal(node_call(near, try_qp, a, &largest, sizeof(largest)), ENOMEM);
 	expect_delivery(a);
 	process_limit(near->pid, RLIMIT_DATA, usual);
 	assert_ok(node_call(near, try_largest_cq, near->context, NULL, 0));
-	assert_ok(node_call(near, try_largest_qp, a, NULL, 0));
+	assert_ok(node_call(near, try_qp, a, &largest, sizeof(largest)));
 }
 
 int main(int argc, char **argv)
