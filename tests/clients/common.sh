@@ -4,7 +4,7 @@
 # By default every program runs on every path, and its further options on one path each, in turn.
 # MATRIX=full runs everything on every path.
 
-# shellcheck source=tests/lib/hosts.sh
+# shellcheck source=../lib/hosts.sh
 source "$(dirname "${BASH_SOURCE[0]}")/../lib/hosts.sh"
 
 PATHS=(local direct proxy mixed)

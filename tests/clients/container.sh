@@ -1,6 +1,6 @@
 #!/bin/bash
 # A program in a container reaches another host through its own host's daemon.
-# shellcheck source=tests/clients/common.sh
+# shellcheck source=common.sh
 source "$(dirname "$0")/common.sh"
 hosts_enter "$@"
 

@@ -1,6 +1,6 @@
 #!/bin/bash
 # DAPL's test programs. Several exit with 0 when they fail, so their output decides.
-# shellcheck source=tests/clients/common.sh
+# shellcheck source=common.sh
 source "$(dirname "$0")/common.sh"
 hosts_enter_for_each_path "$@"
 

@@ -1,8 +1,8 @@
 #!/bin/bash
 # The ways in which programs load libibverbs.
-# shellcheck source=tests/clients/common.sh
+# shellcheck source=common.sh
 source "$(dirname "$0")/common.sh"
-# shellcheck source=tests/clients/stacks.sh
+# shellcheck source=stacks.sh
 source "$(dirname "$0")/stacks.sh"
 hosts_enter "$@"
 

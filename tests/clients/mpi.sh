@@ -1,6 +1,6 @@
 #!/bin/bash
 # Open MPI over the stack given as the argument, started by the stock mpirun.
-# shellcheck source=tests/clients/common.sh
+# shellcheck source=common.sh
 source "$(dirname "$0")/common.sh"
 hosts_enter "$@"
 

@@ -1,6 +1,6 @@
 #!/bin/bash
 # perftest. It checks no data, but for the last byte of each write in ib_write_lat.
-# shellcheck source=tests/clients/common.sh
+# shellcheck source=common.sh
 source "$(dirname "$0")/common.sh"
 hosts_enter "$@"
 

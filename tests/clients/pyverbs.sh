@@ -1,6 +1,6 @@
 #!/bin/bash
 # rdma-core's own tests, unmodified, on the link layer given as the argument.
-# shellcheck source=tests/clients/common.sh
+# shellcheck source=common.sh
 source "$(dirname "$0")/common.sh"
 hosts_enter "$@"
 

@@ -1,6 +1,6 @@
 #!/bin/bash
 # qperf's reliable tests. Those named ver_ check the results of atomics.
-# shellcheck source=tests/clients/common.sh
+# shellcheck source=common.sh
 source "$(dirname "$0")/common.sh"
 hosts_enter "$@"
 

@@ -1,6 +1,6 @@
 #!/bin/bash
 # The device's files agree with the API, and every way of reading them works.
-# shellcheck source=tests/clients/common.sh
+# shellcheck source=common.sh
 source "$(dirname "$0")/common.sh"
 hosts_enter "$@"
 

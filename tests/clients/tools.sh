@@ -1,6 +1,6 @@
 #!/bin/bash
 # A correct program draws no report from sanitizers, valgrind or gdb.
-# shellcheck source=tests/clients/common.sh
+# shellcheck source=common.sh
 source "$(dirname "$0")/common.sh"
 hosts_enter "$@"
 

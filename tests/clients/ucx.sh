@@ -1,8 +1,8 @@
 #!/bin/bash
 # UCX's own benchmark over its verbs transports. The MPI tests check data over UCX.
-# shellcheck source=tests/clients/common.sh
+# shellcheck source=common.sh
 source "$(dirname "$0")/common.sh"
-# shellcheck source=tests/clients/stacks.sh
+# shellcheck source=stacks.sh
 source "$(dirname "$0")/stacks.sh"
 hosts_enter "$@"
 

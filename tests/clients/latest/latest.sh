@@ -4,9 +4,9 @@ if [[ ! ${LATEST:-} ]]; then
 	echo "skipped: LATEST is not set; 'make test-latest' installs the releases and sets it"
 	exit 77
 fi
-# shellcheck source=tests/clients/common.sh
+# shellcheck source=../common.sh
 source "$(dirname "$0")/../common.sh"
-# shellcheck source=tests/clients/stacks.sh
+# shellcheck source=../stacks.sh
 source "$(dirname "$0")/../stacks.sh"
 hosts_enter "$@"
 
@@ -36,6 +36,7 @@ rping_checks_data() {
 	carries 400000 meet rping -s "${options[@]}" -- rping -c "${options[@]}"
 }
 
+# shellcheck disable=SC2034
 HOSTS_KEEP=("$LATEST")
 PATH=$LATEST/bin:$PATH
 two_hosts infiniband
