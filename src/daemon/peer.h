@@ -18,7 +18,6 @@ enum peer_state {
 struct peer_counters {
 	uint64_t connections; /* times that it came up */
 	uint64_t failures;
-	uint64_t messages_in;
 	uint64_t datagrams_dropped;
 };
 

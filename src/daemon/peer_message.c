@@ -97,7 +97,6 @@ static int dispatch(struct peer *peer, const struct peer_message *message)
 
 int peer_handle(struct peer *peer, const struct peer_message *message, struct failure *failure)
 {
-	peer->counters.messages_in++;
 	if (message->op == PEER_NIC_ANSWER)
 		return carrier_take_nic_answer(peer->carrier, message, failure);
 	if (!dispatch(peer, message))

@@ -37,9 +37,6 @@ struct proxy_channel {
 struct proxy_trunk_counters {
 	uint64_t bytes_out;
 	uint64_t bytes_in;
-	uint64_t segments_out; /* with data */
-	uint64_t segments_in;
-	uint64_t grants;
 	uint64_t writes;
 	uint64_t stalls; /* times that the stream took less than a batch */
 };

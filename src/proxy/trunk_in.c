@@ -63,7 +63,6 @@ static int begin_data(struct proxy_trunk *trunk, struct proxy_channel *channel)
 	arrival->channel = channel;
 	arrival->left = arrival->segment.value;
 	reserve_record(arrival);
-	trunk->counters.segments_in++;
 	return 0;
 }
 

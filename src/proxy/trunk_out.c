@@ -52,7 +52,6 @@ static void put_credit_messages(struct proxy_channel *channel)
 	} else if (grant) {
 		put_control(channel, SEGMENT_CREDIT, grant);
 		channel->promised += grant;
-		channel->trunk->counters.grants++;
 	}
 }
 
@@ -97,7 +96,6 @@ static void put_data(struct proxy_channel *channel)
 	if (!channel->credit)
 		segment.op = SEGMENT_LAST_DATA;
 	segment_encode(&segment, header);
-	trunk->counters.segments_out++;
 }
 
 /* Gives each awake channel one turn while the batch has room. Returns whether any took it. */
