@@ -62,7 +62,7 @@ static struct ibv_cq_ex *create_cq_ex(struct ibv_context *context, struct ibv_cq
 	uint32_t flags = attr->comp_mask & IBV_CQ_INIT_ATTR_MASK_FLAGS ? attr->flags : 0;
 	int err = check_attributes(attr, flags);
 
-	if (!err && attr->channel && client_of(attr->channel->context) != client_of(context))
+	if (!err && attr->channel && attr->channel->context != context)
 		err = -EINVAL;
 	if (err)
 		return no_handle(err);

@@ -34,7 +34,7 @@ static int check_kind(const struct ibv_qp_init_attr_ex *init)
 
 static struct cq *cq_in(struct ibv_context *context, struct ibv_cq *cq)
 {
-	return cq && client_of(cq->context) == client_of(context) ? &cq_handle_of(cq)->cq : NULL;
+	return cq && cq->context == context ? &cq_handle_of(cq)->cq : NULL;
 }
 
 static int choose_sending_parts(struct ibv_context *context, const struct ibv_qp_init_attr_ex *init,
@@ -44,7 +44,7 @@ static int choose_sending_parts(struct ibv_context *context, const struct ibv_qp
 
 	parts->domain = domain_of(init->pd);
 	parts->send_cq = cq_in(context, init->send_cq);
-	if (!parts->send_cq || cap->max_send_wr > DEVICE_MAX_WR ||
+	if (!parts->send_cq || init->pd->context != context || cap->max_send_wr > DEVICE_MAX_WR ||
 	    cap->max_send_sge > DEVICE_MAX_SGE || cap->max_inline_data > DEVICE_MAX_INLINE)
 		return -EINVAL;
 	parts->cap.max_send_wr = cap->max_send_wr;
@@ -65,7 +65,7 @@ static int choose_receiving_parts(struct ibv_context *context,
 		struct srq_handle *srq = srq_handle_of(init->srq);
 
 		parts->srq = &srq->queue;
-		return srq->xrcd || srq->client != client_of(context) ? -EINVAL : 0;
+		return srq->xrcd || init->srq->context != context ? -EINVAL : 0;
 	}
 	if (init->cap.max_recv_wr > DEVICE_MAX_WR || init->cap.max_recv_sge > DEVICE_MAX_SGE)
 		return -EINVAL;

@@ -5,17 +5,19 @@
 
 #define XRC_MASK (IBV_SRQ_INIT_ATTR_XRCD | IBV_SRQ_INIT_ATTR_CQ)
 
-static int check_attributes(const struct ibv_srq_init_attr_ex *init, enum ibv_srq_type type)
+static int check_attributes(const struct ibv_context *context,
+			    const struct ibv_srq_init_attr_ex *init, enum ibv_srq_type type)
 {
 	if (init->comp_mask >= IBV_SRQ_INIT_ATTR_RESERVED)
 		return -EINVAL;
 	if (type != IBV_SRQT_BASIC && type != IBV_SRQT_XRC)
 		return -EOPNOTSUPP;
-	if (!(init->comp_mask & IBV_SRQ_INIT_ATTR_PD) || !init->pd || !init->attr.max_wr ||
+	if (!(init->comp_mask & IBV_SRQ_INIT_ATTR_PD) || !init->pd ||
+	    init->pd->context != context || !init->attr.max_wr ||
 	    init->attr.max_wr > DEVICE_MAX_WR || init->attr.max_sge > DEVICE_MAX_SGE)
 		return -EINVAL;
-	if (type == IBV_SRQT_XRC &&
-	    ((init->comp_mask & XRC_MASK) != XRC_MASK || !init->xrcd || !init->cq))
+	if (type == IBV_SRQT_XRC && ((init->comp_mask & XRC_MASK) != XRC_MASK || !init->xrcd ||
+				     !init->cq || init->cq->context != context))
 		return -EINVAL;
 	return 0;
 }
@@ -63,7 +65,7 @@ static struct ibv_srq *create_srq_ex(struct ibv_context *context, struct ibv_srq
 
 	enum ibv_srq_type type =
 		init->comp_mask & IBV_SRQ_INIT_ATTR_TYPE ? init->srq_type : IBV_SRQT_BASIC;
-	int err = check_attributes(init, type);
+	int err = check_attributes(context, init, type);
 
 	if (err)
 		return no_handle(err);
