@@ -10,6 +10,7 @@
 #include "client/stats.h"
 #include "client/thread.h"
 
+#include <fcntl.h>
 #include <stdlib.h>
 #include <unistd.h>
 
@@ -60,7 +61,9 @@ static void set_up_process(void)
 	settings_error = -settings_from_environment(&settings);
 	if (settings_error)
 		return;
-	log_configure(settings.log_level, STDERR_FILENO, false);
+	/* With stderr closed, its number would go to one of our sockets. */
+	log_configure(fcntl(STDERR_FILENO, F_GETFD) < 0 ? LOG_LEVEL_OFF : settings.log_level,
+		      STDERR_FILENO, false);
 	settings_error = -faults_configure(&settings);
 	if (!settings_error)
 		settings_error =

@@ -10,6 +10,7 @@
 /* A longer gap means that this process was stopped, which is not held against a peer. */
 #define WATCH_GAP_MAX (250 * MILLISECOND)
 #define NOOP_PERIOD (200 * MILLISECOND)
+#define PROBE_PERIOD SECOND
 #define TIMEOUT_UNIT UINT64_C(4096)
 
 void deadline_start_watch(struct qp *qp)
@@ -71,8 +72,11 @@ static const char *stall_reason(const struct qp *qp)
 	default:
 		if (qp->route.error == ENXIO)
 			return refusal_text(REFUSAL_NO_SUCH_QP);
-		return qp->route.error ? qp->engine->route_fault
-				       : "no link: the daemon has not answered";
+		if (qp->route.error)
+			return qp->engine->route_fault;
+		return address_equal(&qp->path.host, &qp->engine->self)
+			       ? "no link: the daemon has not answered"
+			       : "no link: that host, or our own daemon, has not answered";
 	}
 }
 
@@ -130,10 +134,6 @@ static void stall(struct qp *qp, uint64_t elapsed)
 	if (!requester->warnings++)
 		qp->counters.stalls[deadline_stall_cause(qp)]++;
 	explain_stall(qp, "stalled for");
-	/* The responder drops refusals when it has too many to send. */
-	if (requester->flow != FLOW_WAITING && qp->peer && !qp->peer->blocked &&
-	    requester->flow != FLOW_OPEN)
-		requester_restart(qp, 0);
 }
 
 /* Time does not count while the QP waits for a receive, or for its turn on a moving link. */
@@ -142,6 +142,16 @@ static bool is_excused(const struct qp *qp)
 	if (qp->requester.flow == FLOW_WAITING)
 		return qp->requester.short_of_receives && qp->peer;
 	return qp->peer && qp->peer->moved && !qp->requester.refusal;
+}
+
+/* A responder drops refusals when it has too many to send, even on a link that is moving. */
+static void repeat_probe(struct qp *qp, uint64_t elapsed)
+{
+	struct requester *requester = &qp->requester;
+
+	requester->probe_age = requester->flow == FLOW_PROBED ? requester->probe_age + elapsed : 0;
+	if (requester->probe_age >= PROBE_PERIOD)
+		requester_restart(qp, 0);
 }
 
 static void watch(struct qp *qp, uint64_t elapsed)
@@ -159,8 +169,10 @@ static void watch(struct qp *qp, uint64_t elapsed)
 		requester->warnings = 0;
 	} else if (!qp_is_reliable(qp)) {
 		unreliable_stall(qp, elapsed);
-	} else if (!is_excused(qp)) {
-		stall(qp, elapsed);
+	} else {
+		repeat_probe(qp, elapsed);
+		if (!is_excused(qp))
+			stall(qp, elapsed);
 	}
 }
 

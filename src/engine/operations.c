@@ -55,20 +55,23 @@ static COLD void reject_request(struct qp *qp, const struct frame *frame, enum r
 	reject(qp, ANSWER_INVALID_REQUEST, refusal);
 }
 
-static COLD void reject_access(struct qp *qp, const struct frame *frame, enum refusal refusal)
-{
-	explain_qp(qp, LOG_LEVEL_WARN, "%s of %u bytes at 0x%" PRIx64 " %s (from qp 0x%06x on %s)",
-		   frame_op_name(frame->op), frame->total, frame->address, qp->engine->fault,
-		   frame->src_qpn, address_format(&qp->path.host).text);
-	reject(qp, ANSWER_ACCESS_ERROR, refusal);
-}
-
 /* The receive's own completion tells the program, so there is no asynchronous event. */
 static COLD void fail_receive(struct qp *qp, enum ibv_wc_status status, enum answer_code code,
 			      enum refusal refusal)
 {
 	receiver_fail(qp, status);
 	replies_fail(qp, code, refusal, false);
+}
+
+static COLD void reject_access(struct qp *qp, const struct frame *frame, enum refusal refusal)
+{
+	explain_qp(qp, LOG_LEVEL_WARN, "%s of %u bytes at 0x%" PRIx64 " %s (from qp 0x%06x on %s)",
+		   frame_op_name(frame->op), frame->total, frame->address, qp->engine->fault,
+		   frame->src_qpn, address_format(&qp->path.host).text);
+	if (operations_need_receive(frame) && qp_is_reliable(qp))
+		fail_receive(qp, IBV_WC_LOC_ACCESS_ERR, ANSWER_ACCESS_ERROR, refusal);
+	else
+		reject(qp, ANSWER_ACCESS_ERROR, refusal);
 }
 
 static bool store_send(struct qp *qp, const struct frame *frame, const uint8_t *payload, bool last)

@@ -32,6 +32,7 @@ struct requester {
 	enum refusal refusal;
 	struct list watch_node;
 	uint64_t stalled;
+	uint64_t probe_age;
 	uint32_t warnings;
 	struct list wait_node;
 	uint64_t backoff;

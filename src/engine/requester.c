@@ -174,6 +174,7 @@ static enum turn send_probe(struct qp *qp)
 	if (!peer_send(qp->peer, &probe, NULL, 0))
 		return TURN_BLOCKED;
 	qp->requester.flow = FLOW_PROBED;
+	qp->requester.probe_age = 0;
 	return TURN_DONE;
 }
 

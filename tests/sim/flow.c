@@ -282,7 +282,9 @@ void flow_received(struct flow *flow, const struct ibv_wc *wc)
 	flow->receives_outstanding--;
 	if (wc->status) {
 		require_doom(flow, wc);
-		REQUIRE(wc->status == IBV_WC_WR_FLUSH_ERR, "a receive has status %d", wc->status);
+		REQUIRE(wc->status == IBV_WC_WR_FLUSH_ERR || (wc->status == IBV_WC_LOC_ACCESS_ERR &&
+							      flow->requests[index].bad_key),
+			"a receive has status %d", wc->status);
 		return;
 	}
 

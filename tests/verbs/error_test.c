@@ -55,6 +55,16 @@ TEST(wrong_remote_key_is_an_access_error)
 	}
 }
 
+TEST(wrong_key_with_immediate_data_fails_the_receive_too)
+{
+	pair_connect();
+	post_recv(b, .id = 1);
+	complete(a, IBV_WC_REM_ACCESS_ERR, .opcode = IBV_WR_RDMA_WRITE_WITH_IMM, .length = 8,
+		 .rkey = b->rkey ^ 1);
+	expect_recv(b, 1, IBV_WC_LOC_ACCESS_ERR);
+	assert_int_equal(end_state(b), IBV_QPS_ERR);
+}
+
 TEST(remote_range_outside_the_region_is_an_access_error)
 {
 	for (size_t i = 0; i < ARRAY_LEN(one_sided); i++) {
@@ -389,6 +399,7 @@ int main(int argc, char **argv)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(wrong_remote_key_is_an_access_error),
+		cmocka_unit_test(wrong_key_with_immediate_data_fails_the_receive_too),
 		cmocka_unit_test(remote_range_outside_the_region_is_an_access_error),
 		cmocka_unit_test(long_write_one_byte_past_the_region_writes_nothing),
 		cmocka_unit_test(remote_range_that_wraps_around_is_an_access_error),
