@@ -4,6 +4,7 @@
 #include "base/cancel.h"
 #include "client/capture.h"
 #include "client/context.h"
+#include "client/drain.h"
 #include "client/host.h"
 #include "client/links.h"
 #include "client/session.h"
@@ -157,7 +158,7 @@ void client_release(struct client *client)
 	if (!--client->users && !client->inherited) {
 		list_remove(&client->node);
 		thread_stop(client);
-		links_linger(client);
+		drain_links(client);
 		stats_say_farewell(client);
 		session_close(client);
 		links_finish(client);
@@ -179,7 +180,7 @@ __attribute__((destructor)) static void before_exit(void)
 
 		if (!lock_acquire_by(&client->lock, clock_now() + EXIT_LOCK_WAIT))
 			continue;
-		links_linger(client);
+		drain_links(client);
 		stats_say_farewell(client);
 		list_for_each(open, &client->contexts)
 			context_report_leftovers(container_of(open, struct context, node),

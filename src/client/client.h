@@ -32,7 +32,7 @@ struct client {
 	struct table links_by_id;
 	struct client_link *loop; /* to this process */
 	uint64_t next_tend;
-	uint64_t impatient_until; /* links_finish_sends does not wait before this */
+	uint64_t impatient_until; /* drain_sends does not wait before this */
 	int link_error;		  /* of the last link that the daemon offered */
 
 	int control; /* -1 once the daemon has gone */

@@ -2,7 +2,6 @@
 
 #include "base/cancel.h"
 #include "client/session.h"
-#include "engine/qp.h"
 #include "wire/control_socket.h"
 
 #include <stdlib.h>
@@ -10,15 +9,12 @@
 #include <unistd.h>
 
 #define BULK_BUDGET (8 * MIB)
-#define FINISH_PATIENCE (250 * MILLISECOND)
 #define TEND_PERIOD (200 * MILLISECOND)
 /* Up to this many sockets, reading each costs less than asking which are ready. */
 #define SOCKETS_POLLED_BLINDLY 2u
 #define EVENTS_AT_ONCE 64
-/* Enough to empty a ring, and few enough that a fast sender cannot keep us here. */
-#define CATCH_UP_ROUNDS 256
-#define LINGER (250 * MILLISECOND)
-#define LINGER_STEP (100 * MICROSECOND)
+/* Enough to empty any ring or socket buffer. */
+#define LAST_ROUNDS 4096
 
 int links_init(struct client *client)
 {
@@ -147,7 +143,7 @@ static int add_link(struct client *client, struct fabric_link *fabric,
 
 static void drain_and_close(struct client *client, struct client_link *link)
 {
-	for (int round = 0; round < CATCH_UP_ROUNDS * 16; round++) {
+	for (int round = 0; round < LAST_ROUNDS; round++) {
 		if (fabric_ops(link->fabric)->receive(link->fabric, link->sink) <= 0)
 			break;
 	}
@@ -279,20 +275,13 @@ bool links_poll(struct client *client)
 	bool ask_sockets = client->kernel_links > SOCKETS_POLLED_BLINDLY;
 	bool moved = false;
 
-	/* A doorbell rings once, and only the thread asks for the next ring, so it is left to it.
-	 */
+	/* Doorbells are left to the thread, which alone asks for the next ring. */
 	if (ask_sockets)
 		find_ready(client, false);
 	list_for_each(node, &client->links)
 		moved |= poll_link(client, container_of(node, struct client_link, node),
 				   ask_sockets);
 	return moved;
-}
-
-void links_catch_up(struct client *client)
-{
-	for (int round = 0; round < CATCH_UP_ROUNDS && links_poll(client); round++)
-		engine_transmit(&client->engine, false);
 }
 
 bool links_deferring(const struct client *client)
@@ -355,64 +344,5 @@ void links_tend(struct client *client, uint64_t now)
 
 		if (fabric_ops(link->fabric)->tend(link->fabric))
 			client->next_tend = now + TEND_PERIOD;
-	}
-}
-
-static bool all_delivered(struct client *client)
-{
-	list_for_each(node, &client->links) {
-		struct client_link *link = container_of(node, struct client_link, node);
-		const struct peer *peer = &link->peer;
-
-		if (link != client->loop &&
-		    (peer->stray_count || link->shaper.held || !list_empty(&peer->answers) ||
-		     !fabric_ops(link->fabric)->delivered(link->fabric)))
-			return false;
-	}
-	return true;
-}
-
-void links_linger(struct client *client)
-{
-	uint64_t deadline = clock_now() + LINGER + (faults_asked() ? faults_asked()->delay : 0);
-	struct timespec step = clock_timespec(LINGER_STEP);
-
-	client->engine.ticking = false;
-	for (;;) {
-		engine_release_all_acks(&client->engine);
-		engine_transmit(&client->engine, false);
-		if (all_delivered(client) || clock_now() >= deadline)
-			return;
-		/* The other end may be lingering too, for room that only our reading can make. */
-		links_check_descriptors(client);
-		if (!links_poll(client))
-			nanosleep(&step, NULL);
-	}
-}
-
-static bool sends_are_under_way(const struct qp *qp)
-{
-	return qp->state == IBV_QPS_RTS && qp_is_reliable(qp) && qp->sq.head != qp->sq.tail &&
-	       qp->requester.flow != FLOW_WAITING && !qp->requester.peer_gone && !qp->route.error;
-}
-
-void links_finish_sends(struct client *client, const struct qp *qp)
-{
-	DEFER_CANCELLATION;
-	struct timespec step = clock_timespec(LINGER_STEP);
-	uint64_t began = clock_now();
-
-	if (client->inherited || began < client->impatient_until)
-		return;
-	while (sends_are_under_way(qp)) {
-		/* Many QPs to one silent host must not each cost the whole wait. */
-		if (clock_now() >= began + FINISH_PATIENCE) {
-			client->impatient_until = clock_now() + 4 * FINISH_PATIENCE;
-			return;
-		}
-		client_leave(client);
-		nanosleep(&step, NULL);
-		client_enter(client);
-		links_catch_up(client);
 	}
 }

@@ -38,8 +38,6 @@ void links_closed(struct client *client, uint64_t id);
 /* Receives a bounded amount from each link, and lets those with room send again. Returns whether
  * anything moved. Follow it with engine_transmit. */
 bool links_poll(struct client *client);
-/* Takes in what has already arrived, as a NIC would have by now. */
-void links_catch_up(struct client *client);
 /* Handles the descriptors that are ready: doorbells, hang-ups, sockets. */
 void links_check_descriptors(struct client *client);
 /* Whether a link is holding back bytes that the kernel would take. */
@@ -52,11 +50,5 @@ void links_disarm(struct client *client);
 void links_tend(struct client *client, uint64_t now);
 /* When links_tend or links_poll next has work that no descriptor will announce. */
 uint64_t links_next_due(const struct client *client);
-/* Sends what is owed, and waits briefly for it to be safe. */
-void links_linger(struct client *client);
-/* A NIC has carried out what was posted long before a QP can be moved to the error state, and
- * programs that send and then disconnect rely on it. This waits briefly, without the lock, for a
- * reliable QP's requests to be acknowledged, unless the other end is refusing them. */
-void links_finish_sends(struct client *client, const struct qp *qp);
 
 #endif

@@ -2,7 +2,7 @@
 #include "ibverbs/objects.h"
 
 #include "client/checks.h"
-#include "client/links.h"
+#include "client/drain.h"
 #include "client/mapped.h"
 
 #include <stdlib.h>
@@ -71,7 +71,7 @@ static int remove_grant(struct ibv_pd *pd, struct object *object, struct grant *
 
 	client_enter(client);
 	if (grant->access & ACCESS_REMOTE || client->settings->check)
-		links_catch_up(client);
+		drain_arrivals(client);
 	if (client->settings->check && grant->kind == GRANT_REGION && !grant->windows)
 		checks_deregistering(&client->engine, grant);
 
@@ -150,7 +150,7 @@ static int replace_region(struct mr_handle *handle, struct ibv_pd *pd, void *add
 	struct client *client = client_of(pd->context);
 
 	client_enter(client);
-	links_catch_up(client);
+	drain_arrivals(client);
 
 	bool busy = handle->grant.windows;
 

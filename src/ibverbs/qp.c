@@ -1,7 +1,7 @@
 /* Queue pairs: making, changing and destroying them. */
 #include "ibverbs/objects.h"
 
-#include "client/links.h"
+#include "client/drain.h"
 #include "client/session.h"
 
 #include <stdlib.h>
@@ -279,7 +279,7 @@ static void remove_qp(struct qp_handle *handle)
 		handle->qp = NULL;
 	} else {
 		if (qp_receives(qp))
-			links_catch_up(handle->client);
+			drain_arrivals(handle->client);
 		qp_detach(qp);
 		/* Its last answer should be on its way before a peer is told that it has gone. */
 		engine_transmit(&handle->client->engine, false);
@@ -326,9 +326,9 @@ EXPORT int ibv_modify_qp(struct ibv_qp *verbs, struct ibv_qp_attr *attr, int mas
 	client_enter(handle->client);
 	/* What was sent before a disconnect is delivered, not flushed. */
 	if (stops && attr->qp_state == IBV_QPS_ERR)
-		links_finish_sends(handle->client, handle->qp);
+		drain_sends(handle->client, handle->qp);
 	if (stops && qp_receives(handle->qp))
-		links_catch_up(handle->client);
+		drain_arrivals(handle->client);
 
 	int err = qp_modify(handle->qp, attr, mask);
 

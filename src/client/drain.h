@@ -1,0 +1,18 @@
+/* drain.h: finishes what a NIC would have finished by the time that a program stops a QP, gives up
+ * a region or exits. */
+#ifndef CLIENT_DRAIN_H
+#define CLIENT_DRAIN_H
+
+#include "client/client.h"
+#include "engine/qp.h"
+
+/* Takes in what has already arrived, as a NIC would have by now. */
+void drain_arrivals(struct client *client);
+/* Sends what is owed, and waits briefly for it to be safe. */
+void drain_links(struct client *client);
+/* A NIC has carried out what was posted long before a QP can be moved to the error state, and
+ * programs that send and then disconnect rely on it. This waits briefly, without the lock, for a
+ * reliable QP's requests to be acknowledged, unless the other end is refusing them. */
+void drain_sends(struct client *client, const struct qp *qp);
+
+#endif
