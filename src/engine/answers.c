@@ -29,7 +29,10 @@ static void note_progress(struct qp *qp, uint32_t completed)
 		if (requester->window >= qp->cap.max_send_wr)
 			requester->window = UINT32_MAX;
 	}
-	if (qp->sq.next != qp->sq.tail && requester->flow == FLOW_OPEN && qp->peer)
+	if (!qp->peer)
+		return;
+	qp->peer->advanced = true;
+	if (qp->sq.next != qp->sq.tail && requester->flow == FLOW_OPEN)
 		peer_schedule(qp);
 }
 

@@ -154,15 +154,22 @@ static void repeat_probe(struct qp *qp, uint64_t elapsed)
 		requester_restart(qp, 0);
 }
 
+/* Those ahead of it have got on, so the pauses of a link that moves in bursts do not add up. */
+static bool is_nearer_its_turn(const struct qp *qp)
+{
+	return qp_is_reliable(qp) && qp->requester.flow == FLOW_OPEN && qp->peer &&
+	       qp->peer->advanced;
+}
+
 static void watch(struct qp *qp, uint64_t elapsed)
 {
 	struct requester *requester = &qp->requester;
 
-	if (requester->progressed || !qp_has_work(qp)) {
+	if (requester->progressed || !qp_has_work(qp) || is_nearer_its_turn(qp)) {
 		if (requester->warnings)
 			explain_qp(qp, LOG_LEVEL_WARN, "moving again after %.1f s",
 				   (double)requester->stalled / SECOND);
-		if (!requester->progressed)
+		if (!requester->progressed && !qp_has_work(qp))
 			list_remove(&requester->watch_node);
 		requester->progressed = false;
 		requester->stalled = 0;
@@ -185,8 +192,12 @@ static uint64_t run_watch(struct engine *engine)
 		list_for_each(node, &engine->watched_qps)
 			watch(container_of(node, struct qp, requester.watch_node),
 			      min_u64(elapsed, WATCH_GAP_MAX));
-		list_for_each(node, &engine->peers)
-			container_of(node, struct peer, node)->moved = false;
+		list_for_each(node, &engine->peers) {
+			struct peer *peer = container_of(node, struct peer, node);
+
+			peer->moved = false;
+			peer->advanced = false;
+		}
 	}
 	return list_empty(&engine->watched_qps) ? NEVER : engine->last_watch + WATCH_PERIOD;
 }

@@ -43,7 +43,9 @@ struct peer {
 	uint32_t stray_capacity;
 
 	struct traffic traffic;
-	bool moved; /* since the last watch: frames came, or a full link drained */
+	/* Since the last watch. */
+	bool moved;    /* frames came, or a full link drained */
+	bool advanced; /* a request progressed, or a full link drained */
 	uint64_t last_noop;
 	struct list pause_node;
 	uint64_t pause_until; /* 0 until a tick has told the time */
@@ -104,6 +106,7 @@ static inline bool peer_send(struct peer *peer, struct frame *frame, const struc
 	if (unlikely(peer->was_blocked) && frame->length) {
 		peer->was_blocked = false;
 		peer->moved = true;
+		peer->advanced = true;
 	}
 	return true;
 }

@@ -203,6 +203,7 @@ TEST(deadline_does_not_run_while_a_live_peer_has_no_receive)
 TEST(deadline_does_not_run_while_a_qp_waits_its_turn_on_a_moving_link)
 {
 	struct end *ends[150];
+	const unsigned writes = 4;
 
 	scene_open(STALL_MS);
 	options.size = 256 * KIB;
@@ -213,22 +214,22 @@ TEST(deadline_does_not_run_while_a_qp_waits_its_turn_on_a_moving_link)
 	}
 	expect_delivery(a);
 	program_stop(far);
-	for (size_t i = 0; i < ARRAY_LEN(ends); i++)
-		post_send(ends[i], .pieces = 4, .length = options.size / 4);
-	/* The receiver runs for moments, so the last QP's turn comes after its deadline. */
-	for (int i = 0; i < 8; i++) {
-		uint64_t used = (uint64_t)process_cpu_ms(far->pid);
-
+	for (size_t i = 0; i < ARRAY_LEN(ends) * writes; i++)
+		post_send(ends[i / writes], .opcode = IBV_WR_RDMA_WRITE, .length = options.size);
+	/* The two never run at once, so a round moves only what the link holds, and the last QP's
+	 * turn comes after its deadline. */
+	for (int round = 0; round < 8; round++) {
+		program_stop(near);
 		program_continue(far);
-		for (int turn = 0; turn < 100 && (uint64_t)process_cpu_ms(far->pid) < used + 2;
-		     turn++)
-			sleep_ms(1);
+		expect_no_recv(b);
 		program_stop(far);
-		sleep_ms(STALL_MS / 5);
+		program_continue(near);
+		sleep_ms(STALL_MS / 6);
 	}
+	expect_no_send(a);
 	program_continue(far);
-	for (size_t i = 0; i < ARRAY_LEN(ends); i++)
-		expect_send(ends[i], 0, IBV_WC_SUCCESS);
+	for (size_t i = 0; i < ARRAY_LEN(ends) * writes; i++)
+		expect_send(ends[i / writes], 0, IBV_WC_SUCCESS);
 }
 
 int main(int argc, char **argv)
