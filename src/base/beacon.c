@@ -48,7 +48,8 @@ void beacon_lower(struct beacon *beacon)
 	beacon->raised = false;
 }
 
-int beacon_wait(const struct beacon *beacon)
+/* A thread that is cancelled in here would leave AddressSanitizer's marks on its stack. */
+__attribute__((no_sanitize_address)) int beacon_wait(const struct beacon *beacon)
 {
 	char byte;
 	ssize_t got = recv(beacon->fd, &byte, 1, MSG_PEEK);
