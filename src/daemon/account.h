@@ -20,6 +20,7 @@ struct account {
 	uint64_t used[QUOTA_COUNT];
 	uint64_t limit[QUOTA_COUNT];
 	unsigned memberships; /* of multicast groups */
+	uint32_t cm_ids;
 	struct stats_ledger ledger;
 };
 

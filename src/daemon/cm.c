@@ -43,14 +43,18 @@ uint64_t cm_tick(struct cm *cm, uint64_t now)
 	return cm_timers_next(&cm->timers, now);
 }
 
-struct cm_client *cm_client_open(struct cm *cm, void *session, uid_t user, uint32_t max_ids)
+struct cm_client *cm_client_open(struct cm *cm, void *session, uid_t user, uint32_t max_ids,
+				 uint32_t *guest_ids)
 {
 	struct cm_client *client = malloc(sizeof(*client));
 
 	if (client)
-		*client = (struct cm_client){
-			.cm = cm, .session = session, .user = user, .max_ids = max_ids
-		};
+		*client =
+			(struct cm_client){ .cm = cm,
+					    .session = session,
+					    .user = user,
+					    .max_ids = max_ids,
+					    .id_count = guest_ids ? guest_ids : &client->own_ids };
 	return client;
 }
 

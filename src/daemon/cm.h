@@ -30,18 +30,24 @@ void cm_stop(struct cm *cm);
 /* Every client must have closed. Accepts NULL. */
 void cm_destroy(struct cm *cm);
 
-/* A session with ROLE_CM has begun; it may hold max_ids ids. Returns NULL when out of memory. */
-struct cm_client *cm_client_open(struct cm *cm, void *session, uid_t user, uint32_t max_ids);
+/* A session with ROLE_CM has begun. It may hold max_ids ids; a guest's sessions share that limit,
+ * and count in *guest_ids, which is NULL for others. Returns NULL when out of memory. */
+struct cm_client *cm_client_open(struct cm *cm, void *session, uid_t user, uint32_t max_ids,
+				 uint32_t *guest_ids);
 void cm_client_close(struct cm_client *client);
 /* Handles a CONTROL_CM message. Returns 0, or -EINVAL if the session should be closed. */
 int cm_client_message(struct cm_client *client, const struct control_message *message);
 
 /* Returns 0, or -EINVAL for a malformed message. */
 int cm_peer_message(struct cm *cm, const struct address *host, const void *bytes, size_t len);
-/* The channel to host is up: for the first time, again, or to a daemon that has restarted. */
-void cm_peer_up(struct cm *cm, const struct address *host, bool restarted);
+/* The channel to host is up. A daemon that has restarted shows it by not knowing the numbers in our
+ * packets. */
+void cm_peer_up(struct cm *cm, const struct address *host);
 /* The channel to host broke or could not be made. error is an errno; reason may be empty. */
 void cm_peer_lost(struct cm *cm, const struct address *host, int error, const char *reason);
+
+/* Whether it is still trying to tell a host that is cut off of a disconnect. */
+bool cm_owes_peers(const struct cm *cm);
 
 /* Runs what is due, and returns when to call again or NEVER. Cheap when nothing is due. Call it
  * before every sleep: timers that other calls have set start here. */

@@ -91,7 +91,9 @@ int cm_connect(struct cm_id *id, const struct cm_message *request)
 	packet.port_space = id->port_space;
 	packet.source = id->local;
 	packet.destination = id->remote;
-	if (id->contained && !address_equal(&id->peer->address, self))
+	/* Only the program vouches for a container's address, and only this host can know it. */
+	if (id->contained &&
+	    (cm_client_is_guest(id->client) || !address_equal(&id->peer->address, self)))
 		packet.source.address = *self;
 	id->packet_life_time = request->offer.packet_life_time;
 	id->lifetime_ms = request->code;
@@ -167,7 +169,9 @@ int cm_disconnect(struct cm_id *id, const struct cm_message *request)
 
 void cm_connection_abandon(struct cm_id *id)
 {
-	if (is_connecting(id))
+	if (id->state == CM_STATE_REP_SENT && id->disconnect_wanted)
+		send_packet(id, CM_STATE_DREQ_SENT, CM_DREQ, NULL);
+	else if (is_connecting(id))
 		send_reject(id, id->state == CM_STATE_REQ_SENT ? CM_REASON_TIMEOUT
 							       : CM_REASON_CONSUMER);
 	else

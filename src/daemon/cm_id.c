@@ -14,10 +14,15 @@ static void expire(struct cm_timer *timer)
 		cm_connection_expire(id);
 }
 
+static void expire_cut_off(struct cm_timer *timer)
+{
+	cm_connection_give_up(container_of(timer, struct cm_id, cut_off), ETIMEDOUT, "");
+}
+
 struct cm_id *cm_id_create(struct cm_client *client, const struct cm_message *message)
 {
 	struct cm *cm = client->cm;
-	struct cm_id *id = malloc(sizeof(*id));
+	struct cm_id *id = *client->id_count < client->max_ids ? malloc(sizeof(*id)) : NULL;
 
 	if (!id)
 		return NULL;
@@ -28,21 +33,22 @@ struct cm_id *cm_id_create(struct cm_client *client, const struct cm_message *me
 			      .flags = message->flags,
 			      .last.op = CM_PING };
 	cm_timer_init(&id->timer, expire);
+	cm_timer_init(&id->cut_off, expire_cut_off);
 	list_init(&id->port_link);
 	list_init(&id->held);
 	list_init(&id->held_link);
 	list_init(&id->peer_link);
-	if (!table_put(&cm->ids, id->number, id))
-		return id;
-	free(id);
-	return NULL;
+	if (table_put(&cm->ids, id->number, id)) {
+		free(id);
+		return NULL;
+	}
+	++*client->id_count;
+	return id;
 }
 
 int cm_id_publish(struct cm_id *id, uint64_t handle)
 {
-	struct cm_client *client = id->client;
-
-	if (client->ids.count >= client->max_ids || table_put(&client->ids, handle, id))
+	if (table_put(&id->client->ids, handle, id))
 		return -ENOMEM;
 	id->handle = handle;
 	return 0;
@@ -53,12 +59,11 @@ static void release(struct cm_id *id)
 	struct cm *cm = cm_of(id);
 
 	cm_connection_abandon(id);
-	cm_timer_cancel(&id->timer);
+	cm_id_enter(id, CM_STATE_CLOSED);
 	cm_peer_detach(id);
 	cm_port_release(id);
 	list_remove(&id->held_link);
-	if (id->holder)
-		id->holder->held_count--;
+	--*id->client->id_count;
 	if (table_get(&cm->requests, id->remote_number) == id)
 		table_remove(&cm->requests, id->remote_number);
 	table_remove(&id->client->ids, id->handle);
@@ -76,7 +81,7 @@ void cm_id_destroy(struct cm_id *id)
 void cm_id_enter(struct cm_id *id, enum cm_state state)
 {
 	cm_timer_cancel(&id->timer);
-	id->cut_off = false;
+	cm_timer_cancel(&id->cut_off);
 	id->pausing = false;
 	id->state = state;
 }

@@ -41,7 +41,7 @@ struct cm_peer {
 	struct list ids;
 	bool up;
 	uint32_t dreqs_unanswered;
-	uint32_t redials; /* since it was last up */
+	uint32_t redials; /* since a channel last lasted */
 	struct cm_timer timer;
 };
 
@@ -64,17 +64,15 @@ struct cm_id {
 	/* A listener's. */
 	uint32_t backlog;
 	uint32_t unread;
-	uint32_t held_count;
 	struct list held;
 
 	/* A connection's. */
-	struct cm_id *holder; /* the listener, in CM_STATE_REQ_HELD */
 	struct list held_link;
 	struct cm_peer *peer;
 	struct list peer_link;
 	uint64_t remote_number;
-	bool cut_off;
-	bool pausing; /* before it asks again for a listener that was not there */
+	struct cm_timer cut_off; /* runs beside timer while the channel is lost */
+	bool pausing;		 /* before it asks again for a listener that was not there */
 	uint8_t pauses;
 	bool disconnect_wanted;
 	uint8_t packet_life_time;
@@ -88,7 +86,9 @@ struct cm_client {
 	void *session; /* NULL while it closes */
 	uid_t user;
 	uint32_t max_ids;
-	struct table ids; /* by handle */
+	uint32_t own_ids;
+	uint32_t *id_count; /* own_ids, or its guest's */
+	struct table ids;   /* by handle */
 };
 
 struct cm {
@@ -111,14 +111,19 @@ static inline struct cm *cm_of(const struct cm_id *id)
 	return id->client->cm;
 }
 
+static inline bool cm_client_is_guest(const struct cm_client *client)
+{
+	return client->id_count != &client->own_ids;
+}
+
 /* cm_id.c */
-/* Returns NULL when out of memory. */
+/* Returns NULL when out of memory, or at the client's limit. */
 struct cm_id *cm_id_create(struct cm_client *client, const struct cm_message *message);
 /* Gives it its handle. Returns 0 or -ENOMEM. */
 int cm_id_publish(struct cm_id *id, uint64_t handle);
 /* Tells the other end, if there is one. */
 void cm_id_destroy(struct cm_id *id);
-/* Also cancels its timer. */
+/* Also cancels its timers. */
 void cm_id_enter(struct cm_id *id, enum cm_state state);
 /* Fills in event->id. */
 void cm_id_report(const struct cm_id *id, struct cm_message *event);
@@ -132,7 +137,8 @@ struct cm_id *cm_port_find_listener(struct cm *cm, const struct cm_message *requ
 				    enum cm_reason *reason);
 
 /* cm_resolve.c */
-bool cm_is_local(const struct cm *cm, const struct address *address);
+/* Returns 1, 0 or -errno. */
+int cm_is_local(const struct cm *cm, const struct address *address);
 int cm_resolve(struct cm_id *id, const struct cm_message *request);
 void cm_resolve_succeed(struct cm_id *id);
 /* reason may be empty. */

@@ -33,8 +33,6 @@ static void deliver_held(struct cm_id *listener)
 		struct cm_id *id = container_of(node, struct cm_id, held_link);
 		struct cm_message event = id->last;
 
-		listener->held_count--;
-		id->holder = NULL;
 		if (cm_id_publish(id, CM_HANDLE_PASSIVE | id->number)) {
 			refuse(id);
 			continue;
@@ -61,9 +59,7 @@ int cm_listen_taken(struct cm_id *id, const struct cm_message *request)
 
 static void hold(struct cm_id *listener, struct cm_peer *peer, const struct cm_message *packet)
 {
-	struct cm_client *client = listener->client;
-	bool has_room = client->ids.count + (uint64_t)listener->held_count < client->max_ids;
-	struct cm_id *id = has_room ? cm_id_create(client, packet) : NULL;
+	struct cm_id *id = cm_id_create(listener->client, packet);
 
 	if (!id) {
 		cm_peer_answer(peer, packet, CM_REJ, CM_REASON_NO_RESOURCES);
@@ -81,8 +77,6 @@ static void hold(struct cm_id *listener, struct cm_peer *peer, const struct cm_m
 	}
 	cm_id_enter(id, CM_STATE_REQ_HELD);
 	cm_timer_set(&peer->cm->timers, &id->timer, CM_ANSWER_TIMEOUT);
-	id->holder = listener;
-	listener->held_count++;
 	list_append(&listener->held, &id->held_link);
 }
 

@@ -7,6 +7,8 @@
 
 #define FIRST_REDIAL_DELAY (50 * MILLISECOND)
 #define REDIAL_DOUBLINGS 6u
+/* A channel that fails sooner does not end the backing off. */
+#define SETTLING_TIME SECOND
 /* About a minute, for the sake of a disconnect whose id is gone. */
 #define REDIALS_WITHOUT_IDS 24u
 
@@ -21,6 +23,22 @@ static bool is_self(const struct cm_peer *peer)
 	return address_equal(&peer->address, &peer->cm->host.self);
 }
 
+static bool is_owed_disconnect(const struct cm_peer *peer)
+{
+	return peer->dreqs_unanswered && peer->redials < REDIALS_WITHOUT_IDS;
+}
+
+bool cm_owes_peers(const struct cm *cm)
+{
+	list_for_each(node, &cm->peers) {
+		const struct cm_peer *peer = container_of(node, struct cm_peer, link);
+
+		if (!peer->up && is_owed_disconnect(peer))
+			return true;
+	}
+	return false;
+}
+
 static bool needs_channel(const struct cm_peer *peer)
 {
 	list_for_each(node, &peer->ids) {
@@ -29,16 +47,16 @@ static bool needs_channel(const struct cm_peer *peer)
 		if (state != CM_STATE_RESOLVED && state <= CM_STATE_DREQ_SENT)
 			return true;
 	}
-	return peer->dreqs_unanswered && peer->redials < REDIALS_WITHOUT_IDS;
+	return is_owed_disconnect(peer);
 }
 
 static void review(struct cm_timer *timer)
 {
 	struct cm_peer *peer = container_of(timer, struct cm_peer, timer);
 
-	if (peer->up)
-		return;
-	if (needs_channel(peer)) {
+	if (peer->up) {
+		peer->redials = 0;
+	} else if (needs_channel(peer)) {
 		peer->redials++;
 		cm_peer_dial(peer);
 	} else if (list_empty(&peer->ids)) {
@@ -176,15 +194,14 @@ void cm_peer_drain_loopback(struct cm *cm)
 static void come_up(struct cm_peer *peer)
 {
 	peer->up = true;
-	peer->redials = 0;
 	peer->dreqs_unanswered = 0;
 	cm_timer_cancel(&peer->timer);
+	if (peer->redials)
+		cm_timer_set(&peer->cm->timers, &peer->timer, SETTLING_TIME);
 	list_for_each(node, &peer->ids) {
 		struct cm_id *id = container_of(node, struct cm_id, peer_link);
 
-		if (id->cut_off)
-			cm_timer_set(&peer->cm->timers, &id->timer, CM_ANSWER_TIMEOUT);
-		id->cut_off = false;
+		cm_timer_cancel(&id->cut_off);
 		if (id->state == CM_STATE_RESOLVING)
 			cm_resolve_succeed(id);
 		else if (id->state != CM_STATE_CLOSED)
@@ -210,12 +227,10 @@ int cm_peer_message(struct cm *cm, const struct address *host, const void *bytes
 	return 0;
 }
 
-void cm_peer_up(struct cm *cm, const struct address *host, bool restarted)
+void cm_peer_up(struct cm *cm, const struct address *host)
 {
 	struct cm_peer *peer = cm_peer_get(cm, host);
 
-	/* A daemon that has restarted shows it by not knowing the numbers in our packets. */
-	(void)restarted;
 	if (peer && !is_self(peer))
 		come_up(peer);
 }
@@ -242,11 +257,13 @@ static void lose_channel(struct cm_id *id, int error, const char *reason)
 	/* A route can vanish for a moment; only resolution takes that for an answer. */
 	if (!is_transient(error) && error != ENETUNREACH) {
 		cm_connection_give_up(id, error, reason);
-	} else if (!id->cut_off) {
-		id->cut_off = true;
-		id->pausing = false;
-		cm_timer_set(&cm_of(id)->timers, &id->timer, CM_CUT_OFF_TIMEOUT);
+		return;
 	}
+	if (id->pausing)
+		cm_timer_set(&cm_of(id)->timers, &id->timer, CM_ANSWER_TIMEOUT);
+	id->pausing = false;
+	if (!list_linked(&id->cut_off.link))
+		cm_timer_set(&cm_of(id)->timers, &id->cut_off, CM_CUT_OFF_TIMEOUT);
 }
 
 void cm_peer_lost(struct cm *cm, const struct address *host, int error, const char *reason)
@@ -258,6 +275,11 @@ void cm_peer_lost(struct cm *cm, const struct address *host, int error, const ch
 	/* Whatever ended a channel that worked, the next one may. */
 	if (peer->up || error <= 0)
 		error = ECONNRESET;
+	if (peer->up)
+		cm_timer_cancel(&peer->timer);
+	/* Its daemon has gone, and a later one will not know the connection. */
+	if (error == ECONNREFUSED)
+		peer->dreqs_unanswered = 0;
 	peer->up = false;
 	list_for_each(node, &peer->ids)
 		lose_channel(container_of(node, struct cm_id, peer_link), error, reason);

@@ -47,9 +47,10 @@ static int check_owners(const struct cm_port *port, const struct cm_id *id, uint
 static int check_address(struct cm_id *id)
 {
 	const struct address *address = &id->local.address;
+	int local = is_unspecific(address) ? 1 : cm_is_local(cm_of(id), address);
 
-	if (is_unspecific(address) || cm_is_local(cm_of(id), address))
-		return 0;
+	if (local)
+		return local < 0 ? local : 0;
 	id->contained = id->flags & CM_OWN_SOURCE;
 	return id->contained ? 0 : -EADDRNOTAVAIL;
 }

@@ -6,7 +6,7 @@
 /* The kernel needs no time for a neighbour that it knows, so some programs allow none. */
 #define DEFAULT_TIMEOUT SECOND
 
-bool cm_is_local(const struct cm *cm, const struct address *address)
+int cm_is_local(const struct cm *cm, const struct address *address)
 {
 	const struct address *self = &cm->host.self;
 
@@ -47,7 +47,11 @@ int cm_resolve(struct cm_id *id, const struct cm_message *request)
 	if (cm_address_is_wildcard(target))
 		*target = cm_address_loopback(target);
 
-	bool stays_here = request->flags & CM_OWN_DESTINATION || cm_is_local(cm, target);
+	int stays_here = request->flags & CM_OWN_DESTINATION ? 1 : cm_is_local(cm, target);
+
+	if (stays_here < 0)
+		return stays_here;
+
 	bool is_group = gid_is_multicast(target->bytes);
 	struct cm_peer *peer = cm_peer_get(cm, stays_here || is_group ? &cm->host.self : target);
 

@@ -1,5 +1,7 @@
 #include "daemon/lifetime.h"
 
+#include "daemon/cm.h"
+
 #include <errno.h>
 #include <signal.h>
 #include <stdlib.h>
@@ -89,8 +91,11 @@ static void on_idle(struct timer *timer)
 		else
 			timer_start(&daemon->loop, timer, IDLE_TIME);
 	}
-	if (!daemon->sessions.count && list_empty(&daemon->holds) && list_empty(&daemon->relays) &&
-	    door_try_shut(daemon))
+	if (daemon->sessions.count || !list_empty(&daemon->holds) || !list_empty(&daemon->relays))
+		return;
+	if (cm_owes_peers(daemon->cm))
+		timer_start(&daemon->loop, timer, IDLE_TIME);
+	else if (door_try_shut(daemon))
 		daemon->stopping = true;
 }
 

@@ -79,6 +79,7 @@ int manager_open(struct daemon *daemon, struct failure *failure)
 int manager_admit(struct session *session, struct failure *failure)
 {
 	session->cm = cm_client_open(session->daemon->cm, session, session->user,
-				     IDS_PER_QP * qp_numbers_limit(session));
+				     IDS_PER_QP * qp_numbers_limit(session),
+				     session->account ? &session->account->cm_ids : NULL);
 	return session->cm ? 0 : failure_of_resource(failure, ENOMEM, "take another program");
 }

@@ -130,7 +130,6 @@ static void send_unsent(struct peer *peer)
 static void join(struct peer *peer, const struct peer_host *host)
 {
 	struct daemon *daemon = peer->daemon;
-	bool restarted = peer->known.instance && peer->known.instance != host->instance;
 
 	if (peer->lost_unsent)
 		report_loss(peer, &(struct failure){ .error = ENOBUFS });
@@ -138,7 +137,7 @@ static void join(struct peer *peer, const struct peer_host *host)
 	peer->last_offer = peer_is_higher(peer) ? daemon->next_link : 0;
 	set_state(peer, PEER_JOINING);
 	send_unsent(peer);
-	cm_peer_up(daemon->cm, &peer->host, restarted);
+	cm_peer_up(daemon->cm, &peer->host);
 }
 
 void peer_carrier_ready(struct peer *peer)

@@ -1,5 +1,6 @@
 #include "wire/cm_address.h"
 
+#include <errno.h>
 #include <ifaddrs.h>
 
 struct address cm_address_wildcard(const struct address *like)
@@ -30,13 +31,13 @@ bool cm_address_is_loopback(const struct address *address)
 	return address_equal(address, &loopback);
 }
 
-bool cm_address_is_assigned(const struct address *address)
+int cm_address_is_assigned(const struct address *address)
 {
 	struct ifaddrs *interfaces;
 	bool found = false;
 
 	if (getifaddrs(&interfaces))
-		return false;
+		return -errno;
 	for (const struct ifaddrs *entry = interfaces; entry && !found; entry = entry->ifa_next) {
 		struct address assigned;
 

@@ -15,7 +15,8 @@ struct address cm_address_loopback(const struct address *like);
 
 bool cm_address_is_wildcard(const struct address *address);
 bool cm_address_is_loopback(const struct address *address);
-/* Whether an interface in the caller's network namespace has the address now. */
-bool cm_address_is_assigned(const struct address *address);
+/* Whether an interface in the caller's network namespace has the address now: 1, 0 or
+ * -errno. */
+int cm_address_is_assigned(const struct address *address);
 
 #endif

@@ -7,6 +7,7 @@
 #include <errno.h>
 #include <setjmp.h>
 #include <stdarg.h>
+#include <sys/resource.h>
 
 #include <cmocka.h>
 
@@ -28,6 +29,7 @@ static struct side {
 	struct address address;
 	struct cm *cm;
 	struct cm_client *client;
+	uint32_t guest_ids;
 	struct queue events;
 	struct queue packets; /* on their way out */
 	int status;	      /* of the last reply */
@@ -77,7 +79,7 @@ static void start(struct side *side, uint32_t ipv4)
 						.to_session = to_session,
 						.to_peer = to_peer,
 						.may_use_qp = may_use_qp });
-	side->client = cm_client_open(side->cm, side, GUEST, MAX_IDS);
+	side->client = cm_client_open(side->cm, side, GUEST, MAX_IDS, &side->guest_ids);
 	assert_non_null(side->client);
 }
 
@@ -86,6 +88,7 @@ static void end(struct side *side)
 	cm_stop(side->cm);
 	cm_client_close(side->client);
 	cm_destroy(side->cm);
+	assert_int_equal(side->guest_ids, 0);
 }
 
 /* Returns the reply's errno. */
@@ -133,8 +136,8 @@ static void pass(uint64_t time)
 
 static void channel_up(void)
 {
-	cm_peer_up(active.cm, &passive.address, false);
-	cm_peer_up(passive.cm, &active.address, false);
+	cm_peer_up(active.cm, &passive.address);
+	cm_peer_up(passive.cm, &active.address);
 	carry();
 }
 
@@ -274,8 +277,41 @@ TEST(a_lost_disconnect_arrives_after_its_program_is_gone)
 	channel_lost(ECONNRESET);
 	pass(SECOND);
 	assert_int_equal(pop(&active.packets)->op, CM_PING);
+	assert_true(cm_owes_peers(active.cm));
 	channel_up();
 	expect_event(&passive, CM_DISCONNECTED, 0);
+	assert_false(cm_owes_peers(active.cm));
+}
+
+TEST(nothing_is_owed_to_a_host_whose_daemon_has_gone)
+{
+	establish(carry);
+	must(active, .op = CM_DESTROY, .id = 1);
+	channel_lost(ECONNRESET);
+	channel_lost(ECONNREFUSED);
+	assert_false(cm_owes_peers(active.cm));
+}
+
+TEST(a_channel_that_fails_at_once_is_redialled_ever_less_often)
+{
+	unsigned redials = 0;
+
+	establish(carry);
+	channel_lost(ECONNRESET);
+	for (unsigned i = 0; i < 1000; i++) {
+		pass(10 * MILLISECOND);
+		if (!pop(&active.packets))
+			continue;
+		redials++;
+		channel_up();
+		channel_lost(ECONNRESET);
+	}
+	assert_in_range(redials, 6, 10);
+	channel_up();
+	pass(2 * SECOND);
+	channel_lost(ECONNRESET);
+	pass(100 * MILLISECOND);
+	assert_non_null(pop(&active.packets));
 }
 
 TEST(a_long_partition_leaves_a_connection_standing)
@@ -330,6 +366,38 @@ TEST(a_disconnect_before_the_rtu_follows_it)
 	carry();
 	expect_event(&passive, CM_ESTABLISHED, 0);
 	expect_event(&active, CM_DISCONNECTED, 0);
+}
+
+TEST(a_disconnect_before_the_rtu_outlives_its_id)
+{
+	ask(1);
+	carry();
+
+	uint64_t id = take_request();
+
+	must(passive, .op = CM_ACCEPT, .id = id);
+	must(passive, .op = CM_DISCONNECT, .id = id);
+	must(passive, .op = CM_DESTROY, .id = id);
+	carry();
+	expect_event(&active, CM_ACCEPTED, 0);
+	must(active, .op = CM_ESTABLISH, .id = 1);
+	carry();
+	expect_event(&active, CM_DISCONNECTED, 0);
+	expect_quiet();
+}
+
+TEST(resets_do_not_put_a_timeout_off)
+{
+	ask(1);
+	carry();
+	take_request();
+	for (unsigned i = 0; i < 2; i++) {
+		pass(30 * SECOND);
+		reset_channel();
+	}
+	expect_quiet();
+	pass(10 * SECOND);
+	expect_event(&active, CM_UNREACHABLE, ETIMEDOUT);
 }
 
 TEST(an_unanswered_request_times_out_and_is_withdrawn)
@@ -453,6 +521,41 @@ TEST(a_program_stays_within_its_rights)
 	assert_int_equal(try(active, .op = CM_CONNECT, .id = 2, .offer.qpn = FOREIGN_QPN), EPERM);
 }
 
+TEST(a_guests_programs_share_one_limit)
+{
+	struct cm_client *first = passive.client;
+
+	for (uint64_t id = 1; id < MAX_IDS; id++)
+		must(passive, .op = CM_BIND, .id = id, .source = any(0));
+	passive.client = cm_client_open(passive.cm, &passive, GUEST, MAX_IDS, &passive.guest_ids);
+	assert_int_equal(try(passive, .op = CM_BIND, .id = 1, .source = any(0)), ENOMEM);
+	cm_client_close(first);
+	must(passive, .op = CM_BIND, .id = 1, .source = any(0));
+}
+
+TEST(a_guest_cannot_call_as_another_host)
+{
+	must(passive, .op = CM_RESOLVE, .id = 1, .flags = CM_OWN_SOURCE,
+	     .source = { active.address, 0 }, .destination = { passive.address, PORT });
+	expect_event(&passive, CM_RESOLVED, 0);
+	must(passive, .op = CM_CONNECT, .id = 1);
+	assert_true(address_equal(&expect_event(&passive, CM_REQUESTED, 0)->source.address,
+				  &passive.address));
+}
+
+TEST(a_shortage_is_not_taken_for_a_foreign_address)
+{
+	struct rlimit files;
+
+	assert_int_equal(getrlimit(RLIMIT_NOFILE, &files), 0);
+	assert_int_equal(setrlimit(RLIMIT_NOFILE, &(struct rlimit){ 0, files.rlim_max }), 0);
+
+	int status = try(passive, .op = CM_BIND, .id = 1, .source = { active.address, 0 });
+
+	assert_int_equal(setrlimit(RLIMIT_NOFILE, &files), 0);
+	assert_int_equal(status, EMFILE);
+}
+
 TEST(a_container_listens_at_its_hosts_address)
 {
 	struct cm_endpoint own = { address_from_ipv4(0xcb007163), PORT };
@@ -498,10 +601,14 @@ int main(void)
 		CASE(losing_each_packet_once_changes_nothing),
 		CASE(repeating_each_packet_changes_nothing),
 		CASE(a_lost_disconnect_arrives_after_its_program_is_gone),
+		CASE(nothing_is_owed_to_a_host_whose_daemon_has_gone),
+		CASE(a_channel_that_fails_at_once_is_redialled_ever_less_often),
 		CASE(a_long_partition_leaves_a_connection_standing),
 		CASE(a_restarted_daemon_is_no_disconnect),
 		CASE(crossing_disconnects_give_one_event_each),
 		CASE(a_disconnect_before_the_rtu_follows_it),
+		CASE(a_disconnect_before_the_rtu_outlives_its_id),
+		CASE(resets_do_not_put_a_timeout_off),
 		CASE(an_unanswered_request_times_out_and_is_withdrawn),
 		CASE(a_disconnect_ends_soon_when_its_host_is_cut_off),
 		CASE(resolution_tries_until_its_timeout_unless_that_cannot_help),
@@ -509,6 +616,9 @@ int main(void)
 		CASE(a_listener_may_be_a_moment_late),
 		CASE(a_lifetime_ends_a_connection_on_time_despite_a_reset),
 		CASE(a_program_stays_within_its_rights),
+		CASE(a_guests_programs_share_one_limit),
+		CASE(a_guest_cannot_call_as_another_host),
+		CASE(a_shortage_is_not_taken_for_a_foreign_address),
 		CASE(a_container_listens_at_its_hosts_address),
 		CASE(bad_messages_change_nothing),
 	};
