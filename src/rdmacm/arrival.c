@@ -92,9 +92,11 @@ static void deliver_to(struct id *id, const struct cm_message *message)
 			RDMA_CM_EVENT_ESTABLISHED, message);
 		break;
 	case CM_DISCONNECTED:
+		id->timewait_owed = true;
 		advance(id, PHASE_CLOSED, RDMA_CM_EVENT_DISCONNECTED, message);
 		break;
 	default:
+		id->timewait_owed = false;
 		advance(id, PHASE_CLOSED, RDMA_CM_EVENT_TIMEWAIT_EXIT, message);
 		break;
 	}
@@ -120,7 +122,11 @@ void arrival_deliver(const struct cm_message *message)
 
 void arrival_give_up_disconnect(struct id *id)
 {
-	deliver_to(id, &(struct cm_message){ .op = CM_DISCONNECTED, .code = ETIMEDOUT });
+	id->orphaned = true;
+	if (id->phase == PHASE_DISCONNECTING)
+		deliver_to(id, &(struct cm_message){ .op = CM_DISCONNECTED, .code = ETIMEDOUT });
+	if (id->timewait_owed)
+		deliver_to(id, &(struct cm_message){ .op = CM_TIMEWAIT_OVER });
 }
 
 /* Returns whether it was listening. */
@@ -128,13 +134,11 @@ static bool orphan(struct id *id)
 {
 	if (!id->known || id->orphaned)
 		return false;
-	id->orphaned = true;
-	if (id->phase == PHASE_DISCONNECTING)
-		arrival_give_up_disconnect(id);
+	arrival_give_up_disconnect(id);
 	/* A call that is under way fails, and so promises no event. */
-	else if (session_awaits(id->handle))
+	if (session_awaits(id->handle))
 		return false;
-	else if (id->phase == PHASE_RESOLVING)
+	if (id->phase == PHASE_RESOLVING)
 		deliver_to(id, &(struct cm_message){ .op = CM_UNRESOLVED, .code = ENODEV });
 	else if (id->phase == PHASE_CONNECTING || id->phase == PHASE_ACCEPTING)
 		deliver_to(id, &(struct cm_message){ .op = CM_UNREACHABLE, .code = ENODEV });

@@ -1,4 +1,4 @@
-/* arrival.h: what the daemon's word does to ids and their channels. Both calls need the lock. */
+/* arrival.h: what the daemon's word does to ids and their channels. All calls need the lock. */
 #ifndef RDMACM_ARRIVAL_H
 #define RDMACM_ARRIVAL_H
 
@@ -9,7 +9,7 @@ struct id;
 void arrival_deliver(const struct cm_message *message);
 /* The session is gone. Connections stand, and whatever awaited an answer fails. */
 void arrival_end(void);
-/* Ends a disconnect whose answer cannot come, as its timeout would. */
+/* The daemon is out of reach: ends a disconnect and its time-wait, as their timeouts would. */
 void arrival_give_up_disconnect(struct id *id);
 
 #endif

@@ -13,10 +13,17 @@ struct source {
 	uint8_t flags; /* CM_OWN_SOURCE, and the default for CM_FAMILY_ONLY */
 };
 
-static bool is_own(const struct address *address)
+/* Adds flag if our network namespace has the address. Returns 0 or -errno. */
+static int flag_if_own(const struct address *address, enum cm_flag flag, uint8_t *flags)
 {
-	return !cm_address_is_wildcard(address) && !cm_address_is_loopback(address) &&
-	       cm_address_is_assigned(address);
+	if (cm_address_is_wildcard(address) || cm_address_is_loopback(address))
+		return 0;
+
+	int own = cm_address_is_assigned(address);
+
+	if (own > 0)
+		*flags |= flag;
+	return own < 0 ? own : 0;
 }
 
 static bool sockets_are_ipv6_only(void)
@@ -47,11 +54,11 @@ static int describe_source(const struct sockaddr *sockaddr, struct source *sourc
 
 	int err = route_parse(sockaddr, &source->endpoint);
 
+	if (!err)
+		err = flag_if_own(&source->endpoint.address, CM_OWN_SOURCE, &source->flags);
 	if (err)
 		return err;
 	route_copy(&source->sockaddr, sockaddr);
-	if (is_own(&source->endpoint.address))
-		source->flags |= CM_OWN_SOURCE;
 	if (address_is_ipv4(&source->endpoint.address) || sockets_are_ipv6_only())
 		source->flags |= CM_FAMILY_ONLY;
 	return lacks_scope(&source->sockaddr) ? -EINVAL : 0;
@@ -80,7 +87,7 @@ static int introduce(struct id *id, const struct source *source, enum phase phas
 	id->public.route.addr.src_storage = source->sockaddr;
 	err = id_call(id, request, reply);
 	if (err) {
-		id->known = false;
+		id_start_afresh(id);
 		id->phase = PHASE_IDLE;
 		id->flags = before.flags;
 		id->public.route.addr.src_storage = before.public.route.addr.src_storage;
@@ -191,9 +198,10 @@ EXPORT int rdma_resolve_addr(struct rdma_cm_id *cm_id, struct sockaddr *src_addr
 
 	if (!err)
 		err = describe_source_for(src_addr, dst_addr, target, &source);
+	if (!err)
+		err = flag_if_own(target, CM_OWN_DESTINATION, &request.flags);
 	if (err)
 		return set_errno(err);
-	request.flags = is_own(target) ? CM_OWN_DESTINATION : 0;
 	lock_acquire();
 	if (id->phase > PHASE_BOUND)
 		return event_conclude(id, -EINVAL);

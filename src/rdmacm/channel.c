@@ -2,6 +2,7 @@
 
 #include "base/table.h"
 #include "rdmacm/fork.h"
+#include "rdmacm/id.h"
 #include "rdmacm/lock.h"
 
 #include <fcntl.h>
@@ -157,7 +158,9 @@ EXPORT struct rdma_event_channel *rdma_create_event_channel(void)
 EXPORT void rdma_destroy_event_channel(struct rdma_event_channel *channel)
 {
 	lock_acquire();
-	if (channel_exists(channel))
+	if (channel_exists(channel)) {
 		channel_destroy(channel_of(channel));
+		id_end_all_on(channel);
+	}
 	lock_release();
 }

@@ -133,11 +133,9 @@ EXPORT int rdma_accept(struct rdma_cm_id *cm_id, struct rdma_conn_param *conn_pa
 		return set_errno(err);
 	lock_acquire();
 	err = send_offer(id, PHASE_ACCEPTING, &request);
-	if (!err)
-		return event_conclude(id, 0);
-	lock_release();
-	qp_state_flush(id);
-	return set_errno(err);
+	if (err)
+		qp_state_flush(id);
+	return event_conclude(id, err);
 }
 
 static int reject(struct id *id, enum cm_reason reason, const void *data, uint8_t len)
@@ -189,24 +187,14 @@ EXPORT int rdma_notify(struct rdma_cm_id *cm_id, enum ibv_event_type event)
 	return set_errno(err);
 }
 
-static int disconnect(struct id *id)
+static void hang_up(struct id *id)
 {
-	if (id->phase < PHASE_CONNECTING)
-		return -EINVAL;
+	struct cm_message request = { .op = CM_DISCONNECT };
 
-	bool was_connected = id->phase == PHASE_CONNECTED || id->phase == PHASE_ACCEPTING;
-	int err = id_post(id, &(struct cm_message){ .op = CM_DISCONNECT });
-
-	if (!was_connected) {
-		/* With no daemon, a synchronous id would wait for an event that cannot come. */
-		bool would_hang = id->synchronous && list_empty(&id->events_queued);
-
-		return would_hang ? err : 0;
-	}
 	id->phase = PHASE_DISCONNECTING;
-	if (err)
+	/* A synchronous id waits for the event, so it must find out if the daemon is stopped. */
+	if (id->synchronous ? id_call(id, &request, NULL) : id_post(id, &request))
 		arrival_give_up_disconnect(id);
-	return 0;
 }
 
 EXPORT int rdma_disconnect(struct rdma_cm_id *cm_id)
@@ -215,11 +203,22 @@ EXPORT int rdma_disconnect(struct rdma_cm_id *cm_id)
 
 	if (!id->device || id->inherited)
 		return set_errno(id->inherited ? -ENODEV : -EINVAL);
+	lock_acquire();
 
 	int err = qp_state_flush(id);
 
-	lock_acquire();
-	return event_conclude(id, err ? err : disconnect(id));
+	if (err || id->phase < PHASE_CONNECTING)
+		return event_conclude(id, err ? err : -EINVAL);
+	if (id->phase == PHASE_CONNECTED || id->phase == PHASE_ACCEPTING) {
+		hang_up(id);
+		return event_conclude(id, 0);
+	}
+	id_post(id, &(struct cm_message){ .op = CM_DISCONNECT });
+	if (!list_empty(&id->events_queued))
+		return event_conclude(id, 0);
+	/* No event need follow, so a synchronous id does not wait for one. */
+	lock_release();
+	return 0;
 }
 
 EXPORT int rdma_set_local_ece(struct rdma_cm_id *id, struct ibv_ece *ece)

@@ -3,6 +3,7 @@
 #include "base/util.h"
 #include "rdmacm/fork.h"
 #include "rdmacm/lock.h"
+#include "rdmacm/session.h"
 
 #include <fcntl.h>
 #include <rdma/rdma_cma.h>
@@ -74,21 +75,22 @@ static void discard(struct device *device)
 
 int device_get(struct device **out)
 {
+	fork_watch();
 	lock_acquire();
+
+	/* The session's end is what tells us that the context has lost its daemon. */
+	int err = current ? 0 : session_open();
+
 	*out = current;
 	lock_release();
-	if (*out)
-		return 0;
-
-	fork_watch();
+	if (*out || err)
+		return *out ? 0 : err;
 
 	struct device *device = calloc(1, sizeof(*device));
 
 	if (!device)
 		return -ENOMEM;
-
-	int err = open_context(device);
-
+	err = open_context(device);
 	if (!err)
 		err = describe(device);
 	lock_acquire();

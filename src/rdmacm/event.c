@@ -51,13 +51,6 @@ static int attach_device(struct id *id)
 	return err;
 }
 
-static void flush(struct id *id)
-{
-	lock_release();
-	qp_state_flush(id);
-	lock_acquire();
-}
-
 static void open_resolution(struct event *event, struct id *id)
 {
 	int err = attach_device(id);
@@ -107,7 +100,7 @@ static void open_response(struct event *event, struct id *id)
 	if (!err)
 		err = qp_state_establish(id);
 	if (err)
-		flush(id);
+		qp_state_flush(id);
 	event->public.event = err ? RDMA_CM_EVENT_CONNECT_ERROR : RDMA_CM_EVENT_ESTABLISHED;
 	event->public.status = err;
 	id->connect_failed = err;
@@ -161,7 +154,7 @@ static bool open_event(struct event *event)
 		return true;
 	case RDMA_CM_EVENT_REJECTED:
 		show_data(event, DATA_LEN_REJECT);
-		flush(id);
+		qp_state_flush(id);
 		return !id->connect_failed;
 	case RDMA_CM_EVENT_DISCONNECTED:
 		return !id->connect_failed;

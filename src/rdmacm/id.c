@@ -209,10 +209,41 @@ void id_drop_event(struct event *event)
 	free(event);
 }
 
-static void drop_events(struct id *id)
+static void drop_all(struct list *events)
 {
-	for (struct list *node; (node = list_pop(&id->events_queued));)
+	for (struct list *node; (node = list_pop(events));)
 		id_drop_event(container_of(node, struct event, owner_link));
+}
+
+void id_start_afresh(struct id *id)
+{
+	id->known = false;
+	if (!id->orphaned || !id->public.channel || table_put(&id_table, ++last_handle, id))
+		return;
+	table_remove(&id_table, id->handle);
+	id->handle = last_handle;
+	id->orphaned = false;
+}
+
+void id_end_all_on(const struct rdma_event_channel *channel)
+{
+	struct list events;
+
+	/* Dropping a request changes the table, so that waits until the end. */
+	list_init(&events);
+	table_for_each(slot, &id_table) {
+		struct id *id = slot->value;
+
+		if (id->public.channel != channel)
+			continue;
+		if (id->known)
+			id_post(id, &(struct cm_message){ .op = CM_DESTROY });
+		id->orphaned = true;
+		id->synchronous = false;
+		id->public.channel = NULL;
+		list_splice(&events, &id->events_queued);
+	}
+	drop_all(&events);
 }
 
 void id_disown_all(void)
@@ -231,8 +262,7 @@ void id_disown_all(void)
 		while (list_pop(&id->events_held))
 			continue;
 	}
-	for (struct list *node; (node = list_pop(&events));)
-		id_drop_event(container_of(node, struct event, owner_link));
+	drop_all(&events);
 }
 
 void id_acknowledge_last(struct id *id)
@@ -280,7 +310,7 @@ EXPORT int rdma_destroy_id(struct rdma_cm_id *cm_id)
 
 	lock_acquire();
 	table_remove(&id_table, id->handle);
-	drop_events(id);
+	drop_all(&id->events_queued);
 	/* Another process may be about to bind the port. */
 	if (id->known && id->chose_port)
 		call(id, &request, RELEASE_TIMEOUT_MS, NULL);
@@ -289,7 +319,7 @@ EXPORT int rdma_destroy_id(struct rdma_cm_id *cm_id)
 	id_acknowledge_last(id);
 	while (!list_empty(&id->events_held) || id->calls)
 		lock_wait(NEVER);
-	drop_events(id);
+	drop_all(&id->events_queued);
 	deallocate(id);
 	lock_release();
 	return 0;

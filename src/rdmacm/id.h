@@ -55,11 +55,12 @@ struct id {
 	bool inherited;
 	bool chose_port;
 	bool connect_failed;
+	bool timewait_owed;
 
 	struct list events_queued;
 	struct list events_held; /* read, and not yet acknowledged */
 	unsigned migrations;
-	unsigned calls; /* that are waiting for the daemon */
+	unsigned calls; /* that are using it, or its QP, without the lock */
 
 	uint8_t flags; /* enum cm_flag */
 	bool family_only_set;
@@ -115,6 +116,11 @@ int id_set_channel(struct id *id, struct rdma_event_channel *channel);
 void id_set_device(struct id *id, struct device *device);
 /* Frees one that the program has not seen, which rejects its request. */
 void id_discard(struct id *id);
+/* After its introduction has failed: nothing that the daemon says of it later can reach it. */
+void id_start_afresh(struct id *id);
+/* Ends the ids of a channel, as closing the kernel's descriptor does. The program may still
+ * destroy them. */
+void id_end_all_on(const struct rdma_event_channel *channel);
 void id_disown_all(void);
 
 /* These fill in request->id and return 0 or -errno; id_call waits without the lock. */

@@ -149,7 +149,20 @@ int qp_state_connect(struct id *id, uint8_t responder_resources, uint8_t initiat
 
 int qp_state_flush(struct id *id)
 {
-	return id->public.qp ? move_plainly(id->public.qp, IBV_QPS_ERR, 0) : 0;
+	struct ibv_qp *qp = id->public.qp;
+
+	if (!qp)
+		return 0;
+	/* It waits for sends, and meanwhile another thread may act on the peer's disconnect. */
+	id->calls++;
+	lock_release();
+
+	int err = move_plainly(qp, IBV_QPS_ERR, 0);
+
+	lock_acquire();
+	id->calls--;
+	lock_wake_all();
+	return err;
 }
 
 int qp_state_establish(struct id *id)

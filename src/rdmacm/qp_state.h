@@ -11,10 +11,11 @@ uint32_t qp_state_qkey(const struct id *id);
 int qp_state_prepare(struct id *id, struct ibv_qp *qp);
 /* Takes the id's QP, if it has one, to RTS. */
 int qp_state_connect(struct id *id, uint8_t responder_resources, uint8_t initiator_depth);
-/* Takes the id's QP, if it has one, to the error state. */
-int qp_state_flush(struct id *id);
 
-/* With the lock: tells the passive end that the active one is ready. */
+/* With the lock. */
+/* Takes the id's QP, if it has one, to the error state. Releases the lock meanwhile. */
+int qp_state_flush(struct id *id);
+/* Tells the passive end that the active one is ready. */
 int qp_state_establish(struct id *id);
 
 #endif

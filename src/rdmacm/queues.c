@@ -1,4 +1,6 @@
 /* The QP, SRQ and CQs that the library makes for an id. */
+#include "base/clock.h"
+#include "rdmacm/lock.h"
 #include "rdmacm/qp_state.h"
 
 #include <rdma/rdma_verbs.h>
@@ -128,9 +130,16 @@ EXPORT int rdma_create_qp(struct rdma_cm_id *id, struct ibv_pd *pd,
 
 EXPORT void rdma_destroy_qp(struct rdma_cm_id *id)
 {
-	if (id->qp)
-		ibv_destroy_qp(id->qp);
+	lock_acquire();
+	while (id_of(id)->calls)
+		lock_wait(NEVER);
+
+	struct ibv_qp *qp = id->qp;
+
 	id->qp = NULL;
+	lock_release();
+	if (qp)
+		ibv_destroy_qp(qp);
 	destroy_cqs(id);
 }
 

@@ -1,5 +1,6 @@
 #include "rdmacm/session.h"
 
+#include "base/cancel.h"
 #include "base/clock.h"
 #include "base/list.h"
 #include "rdmacm/arrival.h"
@@ -24,6 +25,7 @@
 struct call {
 	struct list link;
 	uint64_t handle;
+	uint8_t op;
 	uint32_t serial;
 	int result;
 	struct cm_message *reply;
@@ -116,6 +118,7 @@ int session_call(const struct cm_message *request, unsigned timeout_ms, struct c
 		session.serial++;
 
 	struct call call = { .handle = request->id,
+			     .op = request->op,
 			     .serial = session.serial,
 			     .result = -ETIMEDOUT,
 			     .reply = reply };
@@ -138,7 +141,10 @@ int session_call(const struct cm_message *request, unsigned timeout_ms, struct c
 bool session_awaits(uint64_t handle)
 {
 	list_for_each(node, &session.calls) {
-		if (container_of(node, struct call, link)->handle == handle)
+		const struct call *call = container_of(node, struct call, link);
+
+		if (call->handle == handle &&
+		    (call->op == CM_RESOLVE || call->op == CM_CONNECT || call->op == CM_ACCEPT))
 			return true;
 	}
 	return false;
@@ -266,19 +272,28 @@ static int adopt(int socket)
 	return err;
 }
 
+/* Releases the lock meanwhile. A cancelled dial would leak its socket and the folder's lock. */
+static int dial(const struct settings *settings)
+{
+	struct control_welcome welcome;
+	int socket;
+
+	lock_release();
+	{
+		DEFER_CANCELLATION;
+		socket = dial_daemon(settings, ROLE_CM, &welcome);
+	}
+	lock_acquire();
+	return socket;
+}
+
 /* A child that is forked meanwhile would keep the session, and so our ids, alive after us. */
 static int dial_unshared(const struct settings *settings)
 {
-	struct control_welcome welcome;
-
 	for (unsigned tries = 1;; tries++) {
 		unsigned forks = fork_count();
+		int socket = dial(settings);
 
-		lock_release();
-
-		int socket = dial_daemon(settings, ROLE_CM, &welcome);
-
-		lock_acquire();
 		if (socket < 0 || forks == fork_count() || tries == DIAL_TRIES)
 			return socket;
 		close(socket);

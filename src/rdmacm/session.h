@@ -14,7 +14,7 @@ int session_post(const struct cm_message *request);
 /* Waits for the reply without the lock; reply may be NULL if it has no body. Returns its status as
  * -errno, -EFAULT if the session broke, or -ETIMEDOUT. */
 int session_call(const struct cm_message *request, unsigned timeout_ms, struct cm_message *reply);
-/* Whether a call about that id has had no reply yet. */
+/* Whether a call that promises that id an event has had no reply yet. */
 bool session_awaits(uint64_t handle);
 /* In a forked child: lets go of the parent's session. */
 void session_forget(void);

@@ -102,6 +102,41 @@ static void a_waiter_outlasts_its_channel_and_can_be_cancelled(void)
 	expect_event(ADDR_RESOLVED);
 }
 
+/* The manual forbids it, but the kernel tidies up when the descriptor closes. */
+static void a_channel_takes_its_ids_with_it_server(void)
+{
+	uint16_t port = local_port(listen_and_tell(RDMA_PS_TCP, 0));
+
+	answer();
+	rendezvous();
+	expect(readable_within(channel->fd, PATIENCE_MS));
+	rdma_destroy_event_channel(channel);
+	channel = rdma_create_event_channel();
+	rendezvous();
+	expect_ok(rdma_bind_addr(new_id(RDMA_PS_TCP), address(server_address, port)));
+	expect_quiet();
+}
+
+static void a_channel_takes_its_ids_with_it_client(void)
+{
+	uint16_t port = hear();
+	struct rdma_cm_id *connected = dial(port);
+	unsigned seen = 0;
+
+	rendezvous();
+	ask(port);
+	for (unsigned i = 0; i < 2; i++) {
+		struct rdma_cm_event *event;
+
+		expect_ok(rdma_get_cm_event(channel, &event));
+		seen |= 1u << event->event;
+		expect_equal(event->event == RDMA_CM_EVENT_DISCONNECTED, event->id == connected);
+		expect_ok(rdma_ack_cm_event(event));
+	}
+	expect_equal(seen, 1u << RDMA_CM_EVENT_DISCONNECTED | 1u << RDMA_CM_EVENT_REJECTED);
+	rendezvous();
+}
+
 static void *acknowledge_late(void *event)
 {
 	pause_briefly();
@@ -330,6 +365,7 @@ const struct scene channel_scenes[] = {
 	SOLO(a_channel_is_readable_while_it_has_events),
 	SOLO(a_signal_interrupts_a_wait_unless_it_restarts),
 	SOLO(a_waiter_outlasts_its_channel_and_can_be_cancelled),
+	DUET(a_channel_takes_its_ids_with_it),
 	SOLO(destroying_waits_for_acknowledgements),
 	SOLO(migrating_moves_events_and_waits_for_those_read),
 	DUET(threads_connect_at_once),

@@ -3,6 +3,7 @@
 
 #include <dirent.h>
 #include <malloc.h>
+#include <pthread.h>
 #include <unistd.h>
 
 #define ROUNDS 1000u
@@ -94,6 +95,7 @@ static void a_dead_daemon_is_no_disconnect_client(void)
 	expect_ok(rdma_disconnect(id));
 	expect_equal(completion(id->recv_cq).status, IBV_WC_WR_FLUSH_ERR);
 	expect_failure(DISCONNECTED, -ETIMEDOUT);
+	expect_event(TIMEWAIT_EXIT);
 	dispose(id);
 	dispose(routed);
 	dispose(unanswered);
@@ -139,6 +141,65 @@ static void a_stopped_daemon_delays_no_destroying(void)
 		dispose(ids[i]);
 	cue("continue it");
 	expect_ok(rdma_bind_addr(new_id(RDMA_PS_TCP), address("0.0.0.0", port)));
+}
+
+/* Returns the active id. */
+static struct rdma_cm_id *connect_to_self(void)
+{
+	struct rdma_cm_id *listener = new_id(RDMA_PS_TCP);
+
+	expect_ok(rdma_bind_addr(listener, address(server_address, 0)));
+	expect_ok(rdma_listen(listener, 0));
+
+	struct rdma_cm_id *active = ask(local_port(listener));
+
+	expect_ok(rdma_accept(take_request(), NULL));
+	expect_event(ESTABLISHED);
+	expect_event(ESTABLISHED);
+	return active;
+}
+
+static void *bind_in_vain(void *id)
+{
+	expect_errno(rdma_bind_addr(id, address("0.0.0.0", 0)), ETIMEDOUT);
+	return NULL;
+}
+
+static void calls_to_a_stopped_daemon_end(void)
+{
+	struct rdma_cm_id *unbound = new_id(RDMA_PS_TCP);
+	struct rdma_cm_id *active = connect_to_self();
+	pthread_t binder;
+
+	expect_ok(rdma_migrate_id(active, NULL));
+	cue("stop the daemon");
+	expect_ok(pthread_create(&binder, NULL, bind_in_vain, unbound));
+	expect_errno(rdma_disconnect(active), ETIMEDOUT);
+	expect_ok(pthread_join(binder, NULL));
+	cue("continue it");
+	expect_event(DISCONNECTED);
+	expect_ok(rdma_bind_addr(unbound, address("0.0.0.0", 0)));
+}
+
+static void a_device_list_does_not_outlive_its_daemon(void)
+{
+	struct ibv_context **first = rdma_get_devices(NULL);
+
+	expect(first);
+	cue("start a new daemon");
+	/* The library learns of the old one's end in a thread of its own. */
+	for (unsigned waited = 0;; waited++) {
+		struct ibv_context **later = rdma_get_devices(NULL);
+		bool renewed = later && later[0] != first[0];
+
+		rdma_free_devices(later);
+		if (renewed)
+			break;
+		expect(waited < PATIENCE_MS);
+		usleep(1000);
+	}
+	rdma_free_devices(first);
+	connect_to_self();
 }
 
 static void a_broken_channel_loses_nothing_client(void)
@@ -240,17 +301,15 @@ static void a_new_address_is_local_at_once(void)
 	expect_errno(rdma_bind_addr(listener, address(server_address, 0)), EADDRNOTAVAIL);
 	cue("add the address");
 	expect_ok(rdma_bind_addr(listener, address(server_address, 0)));
-	expect_ok(rdma_listen(listener, 0));
-	ask(local_port(listener));
-	expect_ok(rdma_accept(take_request(), NULL));
-	expect_event(ESTABLISHED);
-	expect_event(ESTABLISHED);
+	connect_to_self();
 }
 
 const struct scene cued_scenes[] = {
 	DUET(rounds_leave_nothing_behind),
 	DUET(a_dead_daemon_is_no_disconnect),
 	SOLO(a_stopped_daemon_delays_no_destroying),
+	SOLO(calls_to_a_stopped_daemon_end),
+	SOLO(a_device_list_does_not_outlive_its_daemon),
 	DUET(a_broken_channel_loses_nothing),
 	DUET(a_fault_disconnects_both_ends),
 	SOLO(an_absent_host_is_an_address_error),

@@ -150,9 +150,36 @@ static void only_full_members_receive_server(void)
 	expect_nothing(id);
 }
 
+static void ipoib_port_space_has_its_own_key(void)
+{
+	struct rdma_cm_id *listener = new_id(RDMA_PS_IPOIB);
+	struct rdma_cm_id *id = new_id(RDMA_PS_IPOIB);
+
+	expect_ok(rdma_bind_addr(listener, address(client_address, 0)));
+	expect_ok(rdma_listen(listener, 0));
+	expect_ok(rdma_resolve_addr(id, NULL, address(client_address, local_port(listener)),
+				    PATIENCE_MS));
+	expect_event(ADDR_RESOLVED);
+	expect_ok(rdma_resolve_route(id, PATIENCE_MS));
+	expect_event(ROUTE_RESOLVED);
+	equip(id);
+	expect_ok(rdma_connect(id, NULL));
+
+	struct rdma_cm_id *asked = take_request();
+
+	expect_ok(rdma_accept(asked, NULL));
+
+	struct rdma_ud_param reply = expect_event(ESTABLISHED).param.ud;
+
+	expect_equal(reply.qp_num, asked->qp->qp_num);
+	expect_equal(reply.qkey, qp_attributes(asked->qp).qkey);
+	expect(reply.qkey != RDMA_UDP_QKEY);
+}
+
 const struct scene datagram_scenes[] = {
 	DUET(a_datagram_service_tells_its_qp),
 	DUET(a_refused_datagram_service_is_unreachable),
 	DUET(only_full_members_receive),
+	SOLO(ipoib_port_space_has_its_own_key),
 	{ 0 },
 };

@@ -84,6 +84,16 @@ static void uc_endpoints_connect_server(void)
 	pick_up_and_hang_up(IBV_QPT_UC);
 }
 
+static void proverb_disconnects_a_refused_endpoint_at_once(void)
+{
+	struct ibv_qp_init_attr wishes = qp_wishes(IBV_QPT_RC);
+	struct rdma_cm_id *id = endpoint(0, IBV_QPT_RC, 1, &wishes);
+
+	expect_errno(rdma_connect(id, NULL), ECONNREFUSED);
+	expect_ok(rdma_disconnect(id));
+	dispose(id);
+}
+
 static void a_qp_takes_the_srq_of_its_id_client(void)
 {
 	struct rdma_cm_id *id = ask(hear());
@@ -146,6 +156,7 @@ static void xrc_endpoints_connect_server(void)
 const struct scene endpoint_scenes[] = {
 	DUET(rc_endpoints_wait_for_each_step),
 	DUET(uc_endpoints_connect),
+	SOLO(proverb_disconnects_a_refused_endpoint_at_once),
 	DUET(a_qp_takes_the_srq_of_its_id),
 	DUET(xrc_endpoints_connect),
 	{ 0 },

@@ -55,8 +55,17 @@ dead_daemons() {
 	path_down
 }
 
+new_daemon() {
+	path_up local
+	open_scenes a_device_list_does_not_outlive_its_daemon
+	at_cue "start a new daemon" path_up local
+	finish scenes
+	path_down
+}
+
+# stopped_daemon SCENE
 stopped_daemon() {
-	open_scenes a_stopped_daemon_delays_no_destroying
+	open_scenes "$1"
 	at_cue "stop the daemon" kill -STOP "$(daemon_pid "$CLIENT")"
 	at_cue "continue it" kill -CONT "$(daemon_pid "$CLIENT")"
 	finish scenes
@@ -89,12 +98,14 @@ new_address() {
 
 path_up local
 check "no growth, local" no_growth
-check "a stopped daemon" stopped_daemon
+check "destroying with a stopped daemon" stopped_daemon a_stopped_daemon_delays_no_destroying
+check "calling a stopped daemon" stopped_daemon calls_to_a_stopped_daemon_end
 check "a new address" new_address
 check "an absent host" explains an_absent_host_is_an_address_error "$(host_address 99)"
 path_choose proxy
 check "no growth, proxy" no_growth
 path_choose direct
+check "no growth, direct" no_growth
 PROVERB_FAULT=disconnect_after=200ms check "a fault at the client" play a_fault_disconnects_both_ends
 PROVERB_FAULT=disconnect_after=200ms FAULT_AT_SERVER=yes \
 	check "a fault at the server" play a_fault_disconnects_both_ends
@@ -104,4 +115,5 @@ check "a host with no daemon" explains a_host_with_no_daemon_rejects "$ADDRESS"
 path_down
 
 check "a daemon that is told to stop" dead_daemons local TERM
+check "a new daemon" new_daemon
 check "killed daemons" dead_daemons direct KILL
