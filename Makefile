@@ -11,7 +11,7 @@ CONFIGURE = cmake -S . -B "$(BUILD)" -G Ninja --log-level=WARNING $(CMAKE_FLAGS)
 CTEST = cd "$(BUILD)" && ctest --output-on-failure --no-tests=error -j3 $(CTEST_FLAGS)
 
 .NOTPARALLEL:
-.PHONY: all everything configure test test-packaging test-latest test-kernel soak
+.PHONY: all everything configure test test-full test-packaging test-latest test-kernel soak
 .PHONY: demo bench lint installable install deb clean
 
 all:
@@ -28,6 +28,9 @@ everything: configure
 
 test: everything
 	$(CTEST) -LE 'packaging|latest'
+
+test-full:
+	MATRIX=full $(MAKE) test
 
 test-packaging: everything
 	@scripts/packages install deb packaging
