@@ -78,7 +78,8 @@ static void on_end(struct timer *timer)
 	session_close(container_of(timer, struct session, end));
 }
 
-void session_end(struct session *session)
+/* Closes it once the current callback has returned. Messages for it are dropped meanwhile. */
+static void session_end(struct session *session)
 {
 	session->ending = true;
 	timer_start(&session->daemon->loop, &session->end, 0);

@@ -40,8 +40,6 @@ struct session {
 
 /* Takes fd. If error is set, the program is only told that the daemon lacks that resource. */
 void session_accept(struct daemon *daemon, int fd, int error);
-/* Closes it once the current callback has returned. Messages for it are dropped meanwhile. */
-void session_end(struct session *session);
 void sessions_close(struct daemon *daemon);
 
 /* A reference keeps the record of a closed session, with its QP numbers, but nothing else. */
