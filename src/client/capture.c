@@ -14,7 +14,6 @@
 
 #define PCAP_NANOSECOND_MAGIC 0xa1b23c4du
 #define PCAP_ETHERNET 1u
-#define MTU_SHIFT_BASE 7
 
 struct unfinished_packet {
 	uint8_t payload[DEVICE_MTU];

@@ -1,6 +1,7 @@
 #include "client/roce.h"
 
 #include "engine/path.h"
+#include "wire/identity.h"
 
 #include <net/ethernet.h>
 #include <pthread.h>
@@ -13,7 +14,6 @@
 #define UDP_LEN 8u
 #define BTH_LEN 12u
 #define ICRC_LEN 4u
-#define DEFAULT_PKEY 0xffffu
 #define CRC32_POLYNOMIAL 0xedb88320u
 
 /* An opcode is a transport plus an operation. */
@@ -298,7 +298,7 @@ size_t roce_encode(const struct roce_packet *packet, uint8_t bytes[ROCE_PACKET_M
 	put(&at, udp_len << 16, 4); /* RoCE leaves the checksum out */
 	put(&at, body.opcode, 1);
 	put(&at, (size_t)solicited << 7 | body.pad << 4, 1);
-	put(&at, DEFAULT_PKEY, 2);
+	put(&at, DEVICE_PKEY, 2);
 	put(&at, frame->dest_qpn, 4);
 	put(&at, (uint32_t)wants_ack << 31 | (body.psn & PSN_MASK), 4);
 

@@ -9,7 +9,6 @@
 
 #define TICK (250 * MILLISECOND)
 #define TICKS_MAX 20u
-#define SUBNET_MASK 0xffff8000u
 
 /* A LID holds too little of an address to name a host in another subnet, so it names a wrong one.
  */

@@ -6,7 +6,6 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-#define SERVICE_LEVEL_MASK 0xfu
 #define ROCE_PACKET_IPV6 1
 #define ROCE_PACKET_IPV4 2
 

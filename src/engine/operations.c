@@ -6,8 +6,6 @@
 
 #include <inttypes.h>
 
-#define SMALLEST_MTU_SHIFT 7
-
 struct receive_queue *operations_queue(const struct qp *qp, const struct frame *frame)
 {
 	if (likely(qp->type != IBV_QPT_XRC_RECV))
@@ -247,7 +245,7 @@ static enum refusal check_request(const struct qp *qp, const struct frame *frame
 		return REFUSAL_QP_ACCESS;
 	/* On hardware, different MTUs work only while every message is one packet to both. */
 	if (unlikely(frame->code != qp->attr.path_mtu) &&
-	    frame->total > 1u << (SMALLEST_MTU_SHIFT + shorter_mtu))
+	    frame->total > 1u << (MTU_SHIFT_BASE + shorter_mtu))
 		return REFUSAL_MTU;
 	if (op_has_response(frame->op) && unlikely(!has_room_to_respond(qp)))
 		return REFUSAL_TOO_MANY_READS;

@@ -3,7 +3,6 @@
 #include <netinet/ip.h>
 
 #define FLOW_LABEL_MASK 0xfffffu
-#define SERVICE_LEVEL_MASK 0xfu
 #define NEXT_HEADER_BTH 0x1b
 #define HOP_LIMIT_MAX 0xff
 /* What a real packet's length counts besides the payload: BTH, DETH and ICRC. */

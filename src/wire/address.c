@@ -4,8 +4,6 @@
 #include <endian.h>
 #include <errno.h>
 
-#define LID_BITS 15
-#define LID_MASK ((1u << LID_BITS) - 1)
 /* LID 0 is reserved, so the first address of a subnet gets one that no other can have. */
 #define LID_FOR_ZERO (1u << LID_BITS)
 #define SITE_LOCAL_PREFIX UINT64_C(0xfec0000000000000)
@@ -138,7 +136,7 @@ bool address_from_lid(const struct address *self, uint16_t lid, struct address *
 {
 	if (!lid || lid > LID_FOR_ZERO)
 		return false;
-	*host = address_from_ipv4((address_ipv4(self) & ~LID_MASK) | (lid & LID_MASK));
+	*host = address_from_ipv4((address_ipv4(self) & SUBNET_MASK) | (lid & LID_MASK));
 	return true;
 }
 

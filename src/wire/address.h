@@ -15,6 +15,9 @@
 
 #define GID_LEN 16u
 #define GID_TABLE_LEN 4u
+#define LID_BITS 15
+#define LID_MASK ((1u << LID_BITS) - 1)
+#define SUBNET_MASK (~LID_MASK)
 #define LID_MULTICAST_FIRST 0xc000u
 
 /* IPv6, or IPv4 in its mapped form. */

@@ -10,6 +10,8 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#define ERRNO_MAX 4095 /* the kernel's bound, and so that of a status in a message */
+
 struct codec {
 	const uint8_t *input; /* set when decoding */
 	uint8_t *output;      /* set when encoding */

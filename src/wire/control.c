@@ -6,8 +6,6 @@
 
 #include <errno.h>
 
-#define ERRNO_MAX 4095u
-
 const char *link_path_name(enum link_path path)
 {
 	static const char *const names[PATH_COUNT] = {

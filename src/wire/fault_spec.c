@@ -5,12 +5,12 @@
 #include "base/log.h"
 #include "base/nearest.h"
 #include "base/settings.h"
+#include "wire/codec.h"
 
 #include <errno.h>
 #include <stdio.h>
 #include <string.h>
 
-#define ERRNO_LIMIT 4096
 #define LONGEST_TIME (24 * 3600 * SECOND)
 #define LONGEST_DELAY (60 * SECOND)
 #define LARGEST_COUNT (UINT64_C(1) << 53)
@@ -86,13 +86,13 @@ static bool parse_errno(const char *text, int *error)
 {
 	uint64_t number = 0;
 
-	for (*error = 1; *error < ERRNO_LIMIT; ++*error) {
+	for (*error = 1; *error <= ERRNO_MAX; ++*error) {
 		const char *name = strerrorname_np(*error);
 
 		if (name && !strcmp(name, text))
 			return true;
 	}
-	*error = parse_amount(text, no_unit, ERRNO_LIMIT - 1, &number) ? (int)number : 0;
+	*error = parse_amount(text, no_unit, ERRNO_MAX, &number) ? (int)number : 0;
 	return *error;
 }
 

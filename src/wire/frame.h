@@ -33,6 +33,9 @@
 #define QPN_MASK 0xffffffu
 #define QPN_MULTICAST 0xffffffu
 #define PSN_MASK 0xffffffu
+#define SERVICE_LEVEL_MASK 0xfu
+/* An MTU's code plus this is the logarithm of its size: IBV_MTU_256 is 1. */
+#define MTU_SHIFT_BASE 7
 
 enum frame_op {
 	/* Ignored. It gives a stalled TCP connection something to fail on. */

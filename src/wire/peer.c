@@ -5,7 +5,6 @@
 #include "wire/version.h"
 
 #define MAGIC 0x42565250u /* "PRVB" */
-#define ERRNO_MAX 4095u
 #define LENGTH_LEN sizeof(uint16_t)
 
 enum field {
