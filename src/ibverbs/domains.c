@@ -1,13 +1,10 @@
-/* Protection, parent, thread and XRC domains. */
+/* Protection, parent and thread domains. */
 #include "ibverbs/objects.h"
 
-#include <fcntl.h>
 #include <stdlib.h>
-#include <sys/stat.h>
 
 #define PARENT_MASK                                                                                \
 	(IBV_PARENT_DOMAIN_INIT_ATTR_ALLOCATORS | IBV_PARENT_DOMAIN_INIT_ATTR_PD_CONTEXT)
-#define XRCD_MASK (IBV_XRCD_INIT_ATTR_FD | IBV_XRCD_INIT_ATTR_OFLAGS)
 
 static struct td_handle *td_handle_of(struct ibv_td *td)
 {
@@ -138,99 +135,9 @@ static int dealloc_td(struct ibv_td *td)
 	return 0;
 }
 
-static struct xrc_domain *find_xrc_domain(struct client *client, const struct stat *file)
-{
-	list_for_each(node, &client->xrc_domains) {
-		struct xrc_domain *domain = container_of(node, struct xrc_domain, node);
-
-		if (domain->device == file->st_dev && domain->inode == file->st_ino)
-			return domain;
-	}
-	return NULL;
-}
-
-/* file is NULL for a domain that cannot be opened again. */
-static int join_xrc_domain(struct xrcd_handle *handle, const struct stat *file, int flags)
-{
-	struct client *client = client_of(handle->verbs.context);
-	struct xrc_domain *domain = file ? find_xrc_domain(client, file) : NULL;
-
-	if (domain ? flags & O_EXCL : !(flags & O_CREAT))
-		return domain ? -EEXIST : -ENOENT;
-	if (!domain) {
-		domain = calloc(1, sizeof(*domain));
-		if (!domain)
-			return -ENOMEM;
-		list_init(&domain->node);
-	}
-	if (file) {
-		domain->device = file->st_dev;
-		domain->inode = file->st_ino;
-		list_ensure(&client->xrc_domains, &domain->node);
-	}
-	domain->handles++;
-	handle->shared = domain;
-	return 0;
-}
-
-static struct ibv_xrcd *open_xrcd(struct ibv_context *context, struct ibv_xrcd_init_attr *attr)
-{
-	struct stat file;
-
-	if (attr->comp_mask != XRCD_MASK || (attr->fd == -1 && !(attr->oflags & O_CREAT)))
-		return no_handle(-EINVAL);
-	if (attr->fd != -1 && fstat(attr->fd, &file))
-		return NULL;
-
-	struct xrcd_handle *handle = calloc(1, sizeof(*handle));
-
-	if (!handle)
-		return NULL;
-	handle->verbs.context = context;
-	client_enter(client_of(context));
-
-	int err = object_add(context, &handle->object, OBJECT_XRC_DOMAIN);
-
-	if (!err) {
-		err = join_xrc_domain(handle, attr->fd == -1 ? NULL : &file, attr->oflags);
-		if (err)
-			object_remove(context, &handle->object);
-	}
-	client_leave(client_of(context));
-	if (!err)
-		return &handle->verbs;
-	free(handle);
-	return no_handle(err);
-}
-
-static int close_xrcd(struct ibv_xrcd *xrcd)
-{
-	struct xrcd_handle *handle = xrcd_handle_of(xrcd);
-	struct client *client = client_of(xrcd->context);
-
-	client_enter(client);
-
-	bool busy = handle->users;
-
-	if (!busy) {
-		object_remove(xrcd->context, &handle->object);
-		if (!--handle->shared->handles) {
-			list_remove(&handle->shared->node);
-			free(handle->shared);
-		}
-	}
-	client_leave(client);
-	if (busy)
-		return verb_status(-EBUSY);
-	free(handle);
-	return 0;
-}
-
 void domains_install(struct verbs_context *verbs)
 {
 	verbs->alloc_parent_domain = alloc_parent_domain;
 	verbs->alloc_td = alloc_td;
 	verbs->dealloc_td = dealloc_td;
-	verbs->open_xrcd = open_xrcd;
-	verbs->close_xrcd = close_xrcd;
 }

@@ -159,6 +159,7 @@ void objects_destroy_all(struct context *context);
 /* Each file fills in its part of a new context's tables of operations. */
 void query_install(struct verbs_context *verbs);
 void domains_install(struct verbs_context *verbs);
+void xrc_domains_install(struct verbs_context *verbs);
 void memory_install(struct verbs_context *verbs);
 void cq_install(struct verbs_context *verbs);
 void srq_install(struct verbs_context *verbs);
