@@ -1,0 +1,15 @@
+/* service.h: what makes the daemon's process a background service. Call these from its only thread.
+ * One that returns -errno has logged why. */
+#ifndef CLI_SERVICE_H
+#define CLI_SERVICE_H
+
+#include "base/settings.h"
+
+/* Drops what came from the program that started us, all but the pipe on stderr. 0 or -errno. */
+int service_detach(void);
+/* Returns a descriptor, which may be stdout or stderr, or -errno. */
+int service_open_log(const struct settings *settings, bool on_demand);
+/* Tells systemd, if it started us. */
+void service_notify_ready(void);
+
+#endif
