@@ -22,6 +22,7 @@ enum link_layer {
 enum fabric_kind {
 	FABRIC_TCP,
 	FABRIC_VERBS,
+	FABRIC_COUNT,
 };
 
 enum mpi_stack {

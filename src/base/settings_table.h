@@ -76,6 +76,8 @@ int setting_assign(struct settings *settings, const struct setting *setting, con
 struct setting_value setting_format(const struct settings *settings, const struct setting *setting);
 /* The same, in quotes if a line of a file needs them. */
 struct setting_value setting_quoted(const struct settings *settings, const struct setting *setting);
+/* The name of one value of a choice or a boolean. */
+struct setting_value setting_choice(const struct setting *setting, uint32_t position);
 /* Whether text is one of the words for yes or no. */
 bool setting_parse_boolean(const char *text, bool *value);
 

@@ -244,11 +244,16 @@ int setting_assign(struct settings *settings, const struct setting *setting, con
 	return 0;
 }
 
-static void format_choice(struct setting_value *value, const char *names, uint32_t position)
+struct setting_value setting_choice(const struct setting *setting, uint32_t position)
 {
+	struct setting_value value;
+	bool boolean = setting->type == TYPE_BOOLEAN || setting->type == TYPE_SWITCH;
+	const char *names = boolean ? "no|yes" : setting->placeholder;
+
 	for (; position && strchr(names, '|'); position--)
 		names = strchr(names, '|') + 1;
-	snprintf(value->text, sizeof(value->text), "%.*s", (int)strcspn(names, "|"), names);
+	snprintf(value.text, sizeof(value.text), "%.*s", (int)strcspn(names, "|"), names);
+	return value;
 }
 
 struct setting_value setting_format(const struct settings *settings, const struct setting *setting)
@@ -267,12 +272,10 @@ struct setting_value setting_format(const struct settings *settings, const struc
 		break;
 	case TYPE_CHOICE:
 	case TYPE_LOG_LEVEL:
-		format_choice(&value, setting->placeholder, stored.number);
-		break;
+		return setting_choice(setting, stored.number);
 	case TYPE_BOOLEAN:
 	case TYPE_SWITCH:
-		format_choice(&value, "no|yes", stored.truth);
-		break;
+		return setting_choice(setting, stored.truth);
 	default:
 		snprintf(value.text, sizeof(value.text), "%" PRIu32, stored.number);
 	}

@@ -1,5 +1,6 @@
 #include "daemon/peer_message.h"
 
+#include "base/settings_table.h"
 #include "daemon/carrier.h"
 #include "daemon/cm.h"
 #include "daemon/group.h"
@@ -24,16 +25,12 @@ int peer_check_introduction(const struct daemon *daemon, const struct peer_host 
 	struct address_text self = address_format(&daemon->self);
 	const struct {
 		const char *name;
-		const char *values[2];
 		unsigned ours;
 		unsigned theirs;
 	} shared[] = {
-		{ "link_layer",
-		  { "infiniband", "ethernet" },
-		  settings->link_layer,
-		  host->link_layer },
-		{ "fabric", { "tcp", "verbs" }, settings->fabric, host->fabric },
-		{ "encrypt", { "no", "yes" }, settings->encrypt, host->encrypt },
+		{ "link_layer", settings->link_layer, host->link_layer },
+		{ "fabric", settings->fabric, host->fabric },
+		{ "encrypt", settings->encrypt, host->encrypt },
 	};
 
 	if (!address_equal(&host->called, &daemon->self) ||
@@ -45,13 +42,16 @@ int peer_check_introduction(const struct daemon *daemon, const struct peer_host 
 			address_format(&host->address).text, address_format(&host->called).text,
 			self.text);
 	for (size_t i = 0; i < ARRAY_LEN(shared); i++) {
+		const struct setting *setting = setting_find(shared[i].name);
+
 		if (shared[i].ours != shared[i].theirs)
 			return failure_set(
 				failure, EPROTOTYPE,
 				"%s has %s %s but %s has %s %s; give both daemons the same",
-				self.text, shared[i].name, shared[i].values[shared[i].ours],
-				address_format(&host->address).text, shared[i].name,
-				shared[i].values[shared[i].theirs]);
+				self.text, setting->name,
+				setting_choice(setting, shared[i].ours).text,
+				address_format(&host->address).text, setting->name,
+				setting_choice(setting, shared[i].theirs).text);
 	}
 	return 0;
 }

@@ -2,6 +2,7 @@
 
 #include "daemon/carrier.h"
 
+#include <assert.h>
 #include <stdio.h>
 
 /* A terabyte a second. With no such bound, one false report would pin a total at its maximum. */
@@ -72,6 +73,8 @@ struct stats_record stats_of_program(const struct session *program, bool answeri
 	memcpy(record.program.name, program->program, sizeof(record.program.name));
 	return record;
 }
+
+static_assert(STATS_FABRIC_COUNT == FABRIC_COUNT + 1, "stats name every fabric, and TLS besides");
 
 static enum stats_fabric fabric_of(const struct settings *settings)
 {

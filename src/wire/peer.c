@@ -66,7 +66,7 @@ static void host_fields(struct codec *codec, struct peer_host *host)
 	codec_u64(codec, &host->instance);
 	codec_u64(codec, &host->calls);
 	codec_choice(codec, &host->link_layer, LINK_LAYER_ETHERNET + 1);
-	codec_choice(codec, &host->fabric, FABRIC_VERBS + 1);
+	codec_choice(codec, &host->fabric, FABRIC_COUNT);
 	codec_bool(codec, &host->encrypt);
 }
 
