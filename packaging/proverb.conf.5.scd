@@ -61,8 +61,8 @@ An _mpxyd.conf_ loads as it is. One notice lists its keys that have no equivalen
 	That NIC, as *NAME[:PORT[:GID\_INDEX]]*.
 
 *nic_queue_depth*
-	Entries in the NIC's send queue, up to 65536. 0 sizes it from the device's
-	limits. Default: *0*.
+	Entries in the NIC's send queue, from 4 to 65536. 0 sizes it from the
+	device's limits. Default: *0*.
 
 *encrypt*
 	TLS for data too. It implies the proxy. Default: *no*.

@@ -145,9 +145,8 @@ static int choose_sizes(struct verbs_nic *nic, const struct settings *settings,
 	sizes->ring = max_u32(power_of_two_ceil(RING_SEGMENTS * sizes->segment), VERBS_RING_MIN);
 	sizes->receives = min_u32(NOTES_PER_SEGMENT * (sizes->ring / sizes->segment), longest - 1);
 	/* Each note follows a write. */
-	sizes->sends = settings->nic_queue_depth
-			       ? max_u32(settings->nic_queue_depth, VERBS_QUEUE_MIN)
-			       : min_u32(2 * sizes->receives, longest);
+	sizes->sends = settings->nic_queue_depth ? settings->nic_queue_depth
+						 : min_u32(2 * sizes->receives, longest);
 	return 0;
 }
 
@@ -209,6 +208,9 @@ int verbs_nic_open(const struct settings *settings, const struct address *self,
 	if (settings->encrypt)
 		return verbs_explain(reason, EINVAL, "use --encrypt no, or --fabric tcp",
 				     "fabric verbs cannot encrypt");
+	if (settings->nic_queue_depth && settings->nic_queue_depth < VERBS_QUEUE_MIN)
+		return verbs_explain(reason, EINVAL, "raise nic_queue_depth, or make it 0",
+				     "the send queue needs at least %u entries", VERBS_QUEUE_MIN);
 
 	struct verbs_nic *nic = calloc(1, sizeof(*nic));
 

@@ -99,6 +99,9 @@ static void encryption_and_an_impossible_queue_are_refused(void **state)
 	settings.nic_queue_depth = INT32_MAX;
 	assert_int_equal(try_open(&settings), -EINVAL);
 	assert_says(reason.text, "lower nic_queue_depth");
+	settings.nic_queue_depth = VERBS_QUEUE_MIN - 1;
+	assert_int_equal(try_open(&settings), -EINVAL);
+	assert_says(reason.text, "raise nic_queue_depth");
 	settings.encrypt = true;
 	assert_int_equal(try_open(&settings), -EINVAL);
 	assert_says(reason.text, "cannot encrypt");
