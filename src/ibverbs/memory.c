@@ -288,8 +288,11 @@ static int bind_mw(struct ibv_qp *qp, struct ibv_mw *mw, struct ibv_mw_bind *bin
 	};
 	struct ibv_send_wr *bad;
 
-	if (bind->bind_info.mw_access_flags & IBV_ACCESS_ZERO_BASED)
+	if (bind->bind_info.mw_access_flags & IBV_ACCESS_ZERO_BASED) {
+		explain_refusal(qp_handle_of(qp),
+				"a type 1 window cannot be zero-based; use type 2");
 		return verb_status(-EINVAL);
+	}
 
 	int status = ibv_post_send(qp, &wr, &bad);
 

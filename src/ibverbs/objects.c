@@ -42,6 +42,13 @@ void object_await_acks(struct ibv_context *context, pthread_mutex_t *mutex, pthr
 	pthread_mutex_unlock(mutex);
 }
 
+void explain_refusal(struct qp_handle *handle, const char *reason)
+{
+	client_enter(handle->client);
+	explain_qp(handle->qp, LOG_LEVEL_WARN, "%s", reason);
+	client_leave(handle->client);
+}
+
 #define HANDLE(type, object) container_of(object, struct type, object)
 
 static void destroy(struct object *object)

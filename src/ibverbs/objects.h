@@ -156,6 +156,9 @@ void object_await_acks(struct ibv_context *context, pthread_mutex_t *mutex, pthr
 /* Destroys what the program has left, as the kernel does when a context is closed. */
 void objects_destroy_all(struct context *context);
 
+/* Enters the client to say why a post was refused before it reached the engine. */
+COLD void explain_refusal(struct qp_handle *handle, const char *reason);
+
 /* Each file fills in its part of a new context's tables of operations. */
 void query_install(struct verbs_context *verbs);
 void domains_install(struct verbs_context *verbs);

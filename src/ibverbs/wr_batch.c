@@ -2,9 +2,12 @@
  */
 #include "ibverbs/objects.h"
 
+#include <stdarg.h>
+#include <stdio.h>
 #include <stdlib.h>
 
 #define FIRST_CAPACITY 4u
+#define FLAW_LEN 96
 
 /* A slot holds this, its scatter list, and its inline bytes. */
 struct draft {
@@ -21,6 +24,7 @@ struct wr_batch {
 	size_t count;
 	size_t capacity;
 	uint8_t *slots;
+	char flaw[FLAW_LEN]; /* the reason for error */
 };
 
 static struct wr_batch *batch_of(struct ibv_qp_ex *qp)
@@ -43,14 +47,25 @@ static struct draft *newest(const struct wr_batch *batch)
 	return draft_at(batch, batch->count ? batch->count - 1 : 0);
 }
 
+static COLD PRINTF_LIKE(3, 4) void refuse(struct wr_batch *batch, int error, const char *format,
+					  ...)
+{
+	va_list args;
+
+	if (batch->error)
+		return;
+	batch->error = -error;
+	va_start(args, format);
+	(void)vsnprintf(batch->flaw, sizeof(batch->flaw), format, args);
+	va_end(args);
+}
+
 static int make_room(struct wr_batch *batch)
 {
 	size_t capacity = batch->capacity ? 2 * batch->capacity : FIRST_CAPACITY;
 
 	if (batch->count < batch->capacity)
 		return 0;
-	if (batch->count > batch->cap.max_send_wr)
-		return -ENOMEM;
 
 	uint8_t *larger = realloc(batch->slots, capacity * batch->stride);
 
@@ -66,8 +81,14 @@ static struct ibv_send_wr *begin(struct ibv_qp_ex *qp, enum ibv_wr_opcode opcode
 {
 	struct wr_batch *batch = batch_of(qp);
 
-	if (!batch->error)
-		batch->error = batch->opcodes >> opcode & 1 ? make_room(batch) : -EOPNOTSUPP;
+	if (unlikely(!(batch->opcodes >> opcode & 1)))
+		refuse(batch, EOPNOTSUPP, "this type of QP does not take opcode %d", opcode);
+	else if (unlikely(batch->count >= batch->cap.max_send_wr))
+		refuse(batch, ENOMEM, "a batch has more requests than max_send_wr, %u",
+		       batch->cap.max_send_wr);
+	else if (unlikely(make_room(batch)))
+		refuse(batch, ENOMEM, "there is no memory for a batch of %zu requests",
+		       batch->count + 1);
 	batch->count += !batch->error;
 
 	struct ibv_send_wr *wr = &newest(batch)->wr;
@@ -105,7 +126,8 @@ static void wr_set_sge_list(struct ibv_qp_ex *qp, size_t num_sge, const struct i
 	struct draft *draft = newest(batch);
 
 	if (num_sge > batch->cap.max_send_sge) {
-		batch->error = -EINVAL;
+		refuse(batch, EINVAL, "a request has %zu scatter entries, and max_send_sge is %u",
+		       num_sge, batch->cap.max_send_sge);
 		return;
 	}
 	for (size_t i = 0; i < num_sge; i++)
@@ -127,7 +149,9 @@ static void wr_set_inline_data_list(struct ibv_qp_ex *qp, size_t num_buf,
 
 	for (const struct ibv_data_buf *buf = buf_list; buf < buf_list + num_buf; buf++) {
 		if (buf->length > batch->cap.max_inline_data - length) {
-			batch->error = -EINVAL;
+			refuse(batch, EINVAL,
+			       "an inline request is longer than max_inline_data, %u",
+			       batch->cap.max_inline_data);
 			return;
 		}
 		if (buf->length)
@@ -177,7 +201,7 @@ static void wr_send_inv(struct ibv_qp_ex *qp, uint32_t invalidate_rkey)
 static void wr_send_tso(struct ibv_qp_ex *qp, void *hdr, uint16_t hdr_sz, uint16_t mss)
 {
 	(void)hdr, (void)hdr_sz, (void)mss;
-	batch_of(qp)->error = -EOPNOTSUPP;
+	refuse(batch_of(qp), EOPNOTSUPP, "the device has no TSO");
 }
 
 static void wr_local_inv(struct ibv_qp_ex *qp, uint32_t invalidate_rkey)
@@ -265,7 +289,9 @@ static int wr_complete(struct ibv_qp_ex *qp)
 	struct ibv_send_wr *bad;
 	int err = batch->error ? batch->error : faults_fail_verb(VERB_post_send);
 
-	if (!err && batch->count) {
+	if (unlikely(batch->error)) {
+		explain_refusal(handle, batch->flaw);
+	} else if (!err && batch->count) {
 		chain(batch);
 		client_enter(handle->client);
 		err = qp_post_send(handle->qp, &draft_at(batch, 0)->wr, &bad, true);

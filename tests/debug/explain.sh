@@ -30,6 +30,13 @@ check short-receive says receive_too_short \
 	"$QP: send of 11 bytes .* rejected .*: the posted receive is too short$"
 check rnr says no_receive "$QP: send with wr_id 0 failed: $QP on [0-9.]+ had no receive posted, and rnr_retry is 1$"
 check mask says missing_attribute "$QP: INIT to RTR lacks IBV_QP_MIN_RNR_TIMER$"
+check batch says flawed_batches \
+	"$QP: this type of QP does not take opcode 4$" \
+	"$QP: a batch has more requests than max_send_wr, 16$" \
+	"$QP: a request has 100 scatter entries, and max_send_sge is [0-9]+$" \
+	"$QP: an inline request is longer than max_inline_data, [0-9]+$" \
+	"$QP: the device has no TSO$"
+check bind says zero_based_window "$QP: a type 1 window cannot be zero-based"
 check limit lines_are_rate_limited
 check healthy says_nothing healthy_probes
 check level the_level_turns_lines_off_and_up

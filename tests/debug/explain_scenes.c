@@ -47,6 +47,58 @@ TEST(all_unsignalled)
 		assert_int_equal(try_send(a, .unsignalled = true), ENOMEM);
 }
 
+static struct ibv_qp_ex *start_batch(void)
+{
+	struct ibv_qp_ex *qp = made(ibv_qp_to_qp_ex(a->qp));
+
+	ibv_wr_start(qp);
+	return qp;
+}
+
+TEST(flawed_batches)
+{
+	static const struct ibv_sge pieces[100];
+
+	options.type = IBV_QPT_UC;
+	options.send_ops = IBV_QP_EX_WITH_SEND;
+	pair_connect();
+
+	struct ibv_qp_ex *qp = start_batch();
+
+	/* The first flaw is the one to tell of. */
+	ibv_wr_rdma_read(qp, b->rkey, (uintptr_t)b->buffer);
+	ibv_wr_set_sge_list(qp, ARRAY_LEN(pieces), pieces);
+	assert_int_equal(ibv_wr_complete(qp), EOPNOTSUPP);
+
+	qp = start_batch();
+	for (uint32_t i = 0; i <= a->cap.max_send_wr; i++)
+		ibv_wr_send(qp);
+	assert_int_equal(ibv_wr_complete(qp), ENOMEM);
+
+	ibv_wr_send(start_batch());
+	ibv_wr_set_sge_list(qp, ARRAY_LEN(pieces), pieces);
+	assert_int_equal(ibv_wr_complete(qp), EINVAL);
+
+	ibv_wr_send(start_batch());
+	ibv_wr_set_inline_data(qp, a->buffer, a->cap.max_inline_data + 1);
+	assert_int_equal(ibv_wr_complete(qp), EINVAL);
+
+	ibv_wr_send_tso(start_batch(), a->buffer, 40, 1000);
+	assert_int_equal(ibv_wr_complete(qp), EOPNOTSUPP);
+}
+
+TEST(zero_based_window)
+{
+	pair_connect();
+
+	struct ibv_mw *window = made(ibv_alloc_mw(a->pd, IBV_MW_TYPE_1));
+	struct ibv_mw_bind bind = { .bind_info = { a->mr, (uintptr_t)a->buffer, 8,
+						   IBV_ACCESS_ZERO_BASED } };
+
+	assert_int_equal(ibv_bind_mw(a->qp, window, &bind), EINVAL);
+	assert_ok(ibv_dealloc_mw(window));
+}
+
 /* Flushes, a receive queue filled until it refuses, and a search for the largest inline size. */
 TEST(healthy_probes)
 {
@@ -70,6 +122,7 @@ int main(int argc, char **argv)
 		cmocka_unit_test(write_past_the_region), cmocka_unit_test(wrong_local_key),
 		cmocka_unit_test(receive_too_short),	 cmocka_unit_test(no_receive),
 		cmocka_unit_test(missing_attribute),	 cmocka_unit_test(all_unsignalled),
+		cmocka_unit_test(flawed_batches),	 cmocka_unit_test(zero_based_window),
 		cmocka_unit_test(healthy_probes),
 	};
 
