@@ -11,6 +11,7 @@
 #include "base/log.h"
 #include "base/table.h"
 #include "engine/limits.h"
+#include "engine/newer.h"
 #include "engine/observer.h"
 #include "wire/control.h"
 #include "wire/link.h"

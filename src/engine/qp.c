@@ -16,7 +16,7 @@
 	 OPCODE(BIND_MW) | OPCODE(SEND_WITH_INV))
 #define RC_OPCODES                                                                                 \
 	(UC_OPCODES | OPCODE(RDMA_READ) | OPCODE(ATOMIC_CMP_AND_SWP) |                             \
-	 OPCODE(ATOMIC_FETCH_AND_ADD) | OPCODE(ATOMIC_WRITE))
+	 OPCODE(ATOMIC_FETCH_AND_ADD) | 1u << WR_ATOMIC_WRITE)
 
 static uint32_t opcodes_of(enum ibv_qp_type type)
 {

@@ -88,7 +88,10 @@ struct srq_handle {
 struct wr_batch;
 
 struct qp_handle {
-	struct ibv_qp_ex extended;
+	union {
+		struct ibv_qp_ex extended;
+		struct newer_qp_ex newer;
+	};
 	struct client *client;
 	struct qp *qp;
 	struct object object;

@@ -241,7 +241,7 @@ static void wr_atomic_fetch_add(struct ibv_qp_ex *qp, uint32_t rkey, uint64_t re
 static void wr_atomic_write(struct ibv_qp_ex *qp, uint32_t rkey, uint64_t remote_addr,
 			    const void *value)
 {
-	begin_rdma(qp, IBV_WR_ATOMIC_WRITE, rkey, remote_addr);
+	begin_rdma(qp, WR_ATOMIC_WRITE, rkey, remote_addr);
 	wr_set_inline_data(qp, (void *)value, sizeof(uint64_t));
 }
 
@@ -317,7 +317,6 @@ static void install(struct ibv_qp_ex *qp)
 	qp->wr_rdma_write_imm = wr_rdma_write_imm;
 	qp->wr_atomic_cmp_swp = wr_atomic_cmp_swp;
 	qp->wr_atomic_fetch_add = wr_atomic_fetch_add;
-	qp->wr_atomic_write = wr_atomic_write;
 	qp->wr_set_sge = wr_set_sge;
 	qp->wr_set_sge_list = wr_set_sge_list;
 	qp->wr_set_inline_data = wr_set_inline_data;
@@ -329,16 +328,16 @@ static void install(struct ibv_qp_ex *qp)
 /* Up to IBV_QP_EX_WITH_TSO, a flag's bit is its opcode. */
 static uint64_t opcodes_of(uint64_t send_ops)
 {
-	if (!(send_ops & IBV_QP_EX_WITH_ATOMIC_WRITE))
+	if (!(send_ops & QP_EX_WITH_ATOMIC_WRITE))
 		return send_ops;
-	return (send_ops & ~(uint64_t)IBV_QP_EX_WITH_ATOMIC_WRITE) | 1u << IBV_WR_ATOMIC_WRITE;
+	return (send_ops & ~QP_EX_WITH_ATOMIC_WRITE) | 1u << WR_ATOMIC_WRITE;
 }
 
 int wr_batch_create(struct qp_handle *handle, uint64_t send_ops)
 {
 	const struct ibv_qp_cap *cap = &handle->qp->cap;
 
-	if (send_ops >= 2 * IBV_QP_EX_WITH_ATOMIC_WRITE ||
+	if (send_ops >= 2 * QP_EX_WITH_ATOMIC_WRITE ||
 	    opcodes_of(send_ops) & ~(uint64_t)handle->qp->opcodes)
 		return -EOPNOTSUPP;
 
@@ -355,6 +354,7 @@ int wr_batch_create(struct qp_handle *handle, uint64_t send_ops)
 				 cap->max_inline_data,
 			 sizeof(uint64_t));
 	install(&handle->extended);
+	handle->newer.wr_atomic_write = wr_atomic_write;
 	return make_room(batch);
 }
 

@@ -17,6 +17,12 @@ foreach(source ${tests})
   list(APPEND every_program $<TARGET_FILE:verbs_${test}>)
 endforeach()
 
+include(CheckStructHasMember)
+check_struct_has_member("struct ibv_qp_ex" wr_atomic_write infiniband/verbs.h HAVE_ATOMIC_WRITE)
+if(HAVE_ATOMIC_WRITE)
+  target_compile_definitions(verbs_extended_test PRIVATE HAVE_ATOMIC_WRITE)
+endif()
+
 # A child takes one call at a time.
 set(two_process_programs ${every_program})
 list(FILTER two_process_programs EXCLUDE REGEX "thread")

@@ -153,6 +153,7 @@ TEST(batch_sends_datagrams)
 
 TEST(atomic_write_stores_eight_bytes)
 {
+#ifdef HAVE_ATOMIC_WRITE
 	uint8_t value[8];
 
 	start_batch(IBV_QP_EX_WITH_ATOMIC_WRITE);
@@ -162,6 +163,9 @@ TEST(atomic_write_stores_eight_bytes)
 	assert_int_equal(expect_send(a, 0, IBV_WC_SUCCESS).opcode, IBV_WC_ATOMIC_WRITE);
 	assert_pattern(b->buffer + 8, sizeof(value), 1);
 	assert_untouched(b->buffer + 16, 8);
+#else
+	skip();
+#endif
 }
 
 TEST(operations_that_a_qp_cannot_do_are_refused_at_creation)
