@@ -8,7 +8,8 @@ install(FILES sysusers.conf DESTINATION lib/sysusers.d RENAME proverb.conf)
 install(FILES completion.bash DESTINATION share/bash-completion/completions RENAME proverb)
 install(FILES ${PROJECT_SOURCE_DIR}/LICENSE DESTINATION share/doc/proverb RENAME copyright)
 install(DIRECTORY ${PROJECT_SOURCE_DIR}/docs DESTINATION share/doc/proverb)
-install(FILES ${PROJECT_SOURCE_DIR}/README.md DESTINATION share/doc/proverb OPTIONAL)
+install(FILES ${PROJECT_SOURCE_DIR}/README.md ${PROJECT_SOURCE_DIR}/CONTRIBUTING.md
+  DESTINATION share/doc/proverb)
 
 find_program(SCDOC scdoc)
 if(SCDOC)

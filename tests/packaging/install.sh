@@ -69,6 +69,15 @@ its_man_pages_render_cleanly() {
 	done
 }
 
+its_manual_links_only_to_what_is_installed() {
+	local links page link
+	cd "$TREE/share/doc/proverb"
+	links=$(grep -rEo '\]\([^):#]+[)#]' --include='*.md' .)
+	while IFS=: read -r page link; do
+		[[ -e ${page%/*}/${link:2:-1} ]] || fail "$page links to ${link:2:-1}"
+	done <<<"$links"
+}
+
 # What dpkg changes lands in this test's own layer over the machine's folders.
 cover_the_system() {
 	local folder
@@ -112,7 +121,8 @@ build_from_a_fresh_clone
 hosts_up 1
 cases the_moved_tree_runs_stock_programs its_library_starts_its_own_daemon \
 	its_libraries_need_libc_alone it_needs_no_newer_glibc_than_the_manual_says \
-	its_man_pages_render_cleanly the_package_names_what_it_needs
+	its_man_pages_render_cleanly its_manual_links_only_to_what_is_installed \
+	the_package_names_what_it_needs
 if as_nobody true 2>/dev/null; then
 	cases the_package_installs_works_and_goes
 else
