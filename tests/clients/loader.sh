@@ -4,15 +4,11 @@
 source "$(dirname "$0")/common.sh"
 # shellcheck source=stacks.sh
 source "$(dirname "$0")/stacks.sh"
+# shellcheck source=../lib/libraries.sh
+source "$TESTS/lib/libraries.sh"
 hosts_enter "$@"
 
 SYSTEM=$(dirname "$(ldd "$PROGRAMS/clients_exchange" | awk '/libibverbs/ { print $3 }')")
-
-needs_libc_alone() {
-	local needed
-	needed=$(readelf -d "$LIBRARIES"/lib{ibverbs,rdmacm}.so.1 | grep NEEDED)
-	! grep -Ev '\[(lib(c|dl|pthread|ibverbs|rdmacm)\.so|ld-linux)' <<<"$needed" || fail "it needs more"
-}
 
 # A stray name could collide with one of the program's.
 exports_no_inner_name() {
@@ -40,7 +36,7 @@ by_dlopen_despite_library_path() {
 two_hosts infiniband
 on_path local has_symbols_of "$SYSTEM"
 on_path local vendors_load "$SYSTEM"
-on_path local needs_libc_alone
+on_path local need_libc_alone "$LIBRARIES"
 on_path local exports_no_inner_name
 on_path local helpers_agree_with_rdma_core
 on_every_path by_dlopen libibverbs.so.1

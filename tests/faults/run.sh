@@ -12,22 +12,16 @@ shift 3
 # Memory must run out with an error, and what is freed must leave the process.
 export ASAN_OPTIONS=${ASAN_OPTIONS:+$ASAN_OPTIONS:}allocator_may_return_null=1:quarantine_size_mb=1
 
-# describe PLACE HOST
-describe() {
-	export "$1_DIR=$(host_dir "$2")" "$1_MODE=$(host_mode "$2")" "$1_DAEMON=$(daemon_pid "$2")" \
-		"$1_NETNS=/proc/$(host_pid "$2")/ns/net" "$1_ADDRESS=$(host_address "$2")"
-}
-
 hosts_up 2
 status=0
 for path in ${paths//,/ }; do
 	echo "On the $path path:"
 	path_up "$path" "$@"
-	describe SERVER "$SERVER"
-	describe CLIENT "$CLIENT"
+	describe_place SERVER "$SERVER"
+	describe_place CLIENT "$CLIENT"
 	on "$CLIENT" "$PROVERB" run -- "$program" "$pattern" || status=1
 	if [[ ${AFTER_RESTART:-} ]]; then
-		describe FAR "$CLIENT"
+		describe_place FAR "$CLIENT"
 		daemon_down "$SERVER" KILL
 		on "$SERVER" "$PROVERB" run --listen "$ADDRESS" --key-file "$KEY" --mode "$SERVER_MODE" \
 			-- "$AFTER_RESTART" 'sends_of_every_length_arrive'

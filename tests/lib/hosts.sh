@@ -245,6 +245,12 @@ path_down() {
 	done
 }
 
+# describe_place PLACE HOST: tells the C tests, in variables named PLACE_*, where an end runs.
+describe_place() {
+	export "$1_DIR=$(host_dir "$2")" "$1_MODE=$(host_mode "$2")" "$1_DAEMON=$(daemon_pid "$2")" \
+		"$1_NETNS=/proc/$(host_pid "$2")/ns/net" "$1_ADDRESS=$(host_address "$2")"
+}
+
 ## Jobs
 
 job_pid() {

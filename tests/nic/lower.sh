@@ -56,9 +56,9 @@ across_nic() {
 	local place host
 	for place in FAR SERVER CLIENT; do
 		host=${!place:-$SERVER}
+		describe_place "$place" "$host"
 		export "${place}_DIR=$(sharing_dir "$host")" "${place}_MODE=proxy" \
-			"${place}_DAEMON=$(daemon_pid "$host-sharing")" "${place}_ADDRESS=$(host_address "$host")" \
-			"${place}_NETNS=/proc/$(host_pid "$host")/ns/net"
+			"${place}_DAEMON=$(daemon_pid "$host-sharing")"
 	done
 	crosses_nic 10000 run "$CLIENT" "$PROGRAMS/../$1" "$2"
 	expect_output client 'PASSED.* [1-9][0-9]* test'

@@ -2,6 +2,8 @@
 # `make install` and `make deb` from a fresh clone, and what they give once the clone is gone.
 # shellcheck source=../cli/common.sh disable=SC2016
 source "$(dirname "$0")/../cli/common.sh"
+# shellcheck source=../lib/libraries.sh
+source "$TESTS/lib/libraries.sh"
 hosts_enter "$@"
 
 SOURCE=$(dirname "$TESTS")
@@ -46,8 +48,7 @@ its_library_starts_its_own_daemon() {
 }
 
 its_libraries_need_libc_alone() {
-	same "$(objdump -p "$TREE"/lib/proverb/*.so.1 | awk '$1 ~ /NEEDED|R.*PATH/ { print $2 }' |
-		grep -Ev '^(libc\.so\.6|ld-linux.*|lib(ibverbs|rdmacm)\.so(\.1)?|\$ORIGIN)$')" ""
+	need_libc_alone "$TREE/lib/proverb"
 	same "$(objdump -p "$TREE/bin/proverb" | grep -E 'R(UN)?PATH')" ""
 }
 
