@@ -34,6 +34,21 @@ has() {
 	grep -Eq -- "$2" <<<"$1" || fail "no /$2/ in: $1"
 }
 
+# prints_nothing COMMAND...: and succeeds, which `same "$(COMMAND)" ""` would not notice.
+prints_nothing() {
+	local output
+	output=$("$@" 2>&1) || fail "$1 gave status $?: $output"
+	same "$output" ""
+}
+
+# never_prints REGEX COMMAND...: it succeeds and prints something, but not that.
+never_prints() {
+	local output
+	output=$("${@:2}") || fail "$2 gave status $?"
+	has "$output" .
+	! grep -E -- "$1" <<<"$output" || fail "$2 printed /$1/"
+}
+
 # refused STATUS REGEX COMMAND...: it gives that status, and one line on stderr and nothing else.
 refused() {
 	local status=0

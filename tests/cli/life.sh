@@ -62,7 +62,7 @@ the_daemon_inherits_nothing() {
 	pid=$(started_daemons)
 	same "$(ps -o sid= -p "$pid" | tr -d ' ')" "$pid"
 	same "$(readlink "/proc/$pid/cwd")" /
-	same "$(readlink "/proc/$pid/fd/"* | grep -E "^($PWD|pipe)" | grep -v "^$PROVERB_DIR")" ""
+	never_prints "^($PWD|pipe)" find "/proc/$pid/fd" -type l ! -lname "$PROVERB_DIR*" -printf '%l\n'
 	same "$(grep -c lib/proverb/ "/proc/$pid/maps")" 0
 	same "$(status_field "$pid" Cpus_allowed)" \
 		"$(taskset -c 0-1023 sed -n 's/^Cpus_allowed:\t//p' /proc/self/status)"
@@ -101,7 +101,7 @@ stop_makes_room_at_once() {
 		proverb run --port "$port" true
 		proverb stop
 	done
-	same "$(proverb stop 2>&1)" ""
+	prints_nothing proverb stop
 }
 
 a_foreground_daemon_ends_on_stop_and_on_a_signal() {
@@ -116,7 +116,7 @@ a_foreground_daemon_ends_on_stop_and_on_a_signal() {
 }
 
 nothing_listens_on_the_network_without_listen() {
-	same "$(proverb run ss -Htuanp)" ""
+	prints_nothing proverb run ss -Htuanp
 }
 
 the_folder_may_be_long_and_have_spaces() {

@@ -18,7 +18,7 @@ every_help_fits_a_screen_and_has_an_example() {
 		fits_a_screen "$(proverb "$command" --help)"
 		same "$(proverb help "$command")" "$(PROVERB_PORT=x proverb "$command" -h)"
 	done
-	same "$(proverb help settings | awk 'length > 80')" ""
+	never_prints '.{81}' proverb help settings
 	has "$(proverb --version)" '^proverb [0-9]+\.[0-9]+\.[0-9]+ '
 }
 

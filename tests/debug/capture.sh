@@ -36,12 +36,13 @@ expected_packets() {
 decode() {
 	tshark -n -r "$1" -o ip.check_checksum:TRUE -Y "$2" -T fields -E separator=' ' \
 		-e ip.src -e ip.dst -e infiniband.bth.opcode -e infiniband.bth.destqp -e infiniband.bth.psn \
-		-e udp.length 2>/dev/null
+		-e udp.length 2>"$(job_log tshark)"
 }
 
 is_well_formed() {
-	[[ -z $(decode "$1" '_ws.malformed or _ws.expert.severity >= error or not infiniband') ]] ||
-		fail "$1 has a malformed packet"
+	local flawed
+	flawed=$(decode "$1" '_ws.malformed or _ws.expert.severity >= error or not infiniband')
+	[[ ! $flawed ]] || fail "$1 has a malformed packet"
 }
 
 both_ends_record_the_same_packets() {

@@ -304,7 +304,10 @@ expect_output() {
 }
 
 reject_output() {
-	! grep -Eq -- "$2" "$(job_log "$1")" || fail "$1 printed /$2/"
+	local status=0
+	grep -Eq -- "$2" "$(job_log "$1")" || status=$?
+	((status)) || fail "$1 printed /$2/"
+	((status == 1)) || fail "cannot search the output of $1 for /$2/"
 }
 
 # Succeeds once COMMAND does, and fails the test if the job has ended without that.

@@ -100,7 +100,9 @@ over_nic() {
 }
 
 no_connection_was_lost() {
-	! grep 'NIC connection.*ended' "$(sharing_log 1)" "$(sharing_log 2)"
+	local logs
+	logs=$(cat "$(sharing_log 1)" "$(sharing_log 2)")
+	! grep 'NIC connection.*ended' <<<"$logs" || fail "a connection was lost"
 }
 
 stock_clients() {

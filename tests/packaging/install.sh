@@ -49,7 +49,7 @@ its_library_starts_its_own_daemon() {
 
 its_libraries_need_libc_alone() {
 	need_libc_alone "$TREE/lib/proverb"
-	same "$(objdump -p "$TREE/bin/proverb" | grep -E 'R(UN)?PATH')" ""
+	never_prints 'R(UN)?PATH' objdump -p "$TREE/bin/proverb"
 }
 
 # The manual's figure is for a build on Debian 12; elsewhere only the machine's own is a bound.
@@ -95,15 +95,17 @@ the_package_installs_works_and_goes() {
 	unset PROVERB PROVERB_DIR
 	dpkg --path-include='/usr/share/*' --install "$WORK/proverb.deb" >/dev/null
 	ldconfig
-	same "$({ ldconfig -p && ldd /usr/bin/{ibv_devinfo,rping,proverb}; } | grep lib/proverb)" ""
+	never_prints lib/proverb ldconfig -p
+	never_prints lib/proverb ldd /usr/bin/{ibv_devinfo,rping,proverb}
 	install -m 755 "$SOURCE/bench/demo" demo
 	install -d -o 65534 home
 	has "$(as_nobody env TMPDIR="$PWD/home" ./demo /usr/bin/proverb)" '^proxy .* GB/s'
 
-	same "$(systemd-analyze verify /usr/lib/systemd/system/proverb.service 2>&1)" ""
+	prints_nothing systemd-analyze verify /usr/lib/systemd/system/proverb.service
 	systemd-analyze security --offline=true --threshold=25 proverb.service >exposure ||
 		fail "$(<exposure)"
-	has "$(systemd-sysusers --dry-run proverb.conf 2>&1; getent passwd proverb)" "proverb"
+	systemd-sysusers proverb.conf
+	same "$(id -gn proverb)" proverb
 	man -w proverb proverb.conf >/dev/null
 
 	dpkg --listfiles proverb | grep proverb >installed
@@ -115,7 +117,7 @@ the_package_installs_works_and_goes() {
 
 the_package_names_what_it_needs() {
 	has "$(dpkg-deb --field "$WORK/proverb.deb" Depends)" 'libc6.*libssl'
-	same "$(dpkg-deb --contents "$WORK/proverb.deb" | grep -E '^[-d].{4}w|^[-d].{7}w|^[^ ]+ [^r]')" ""
+	never_prints '^[-d].{4}w|^[-d].{7}w|^[^ ]+ [^r]' dpkg-deb --contents "$WORK/proverb.deb"
 }
 
 build_from_a_fresh_clone

@@ -7,7 +7,8 @@ hosts_enter "$@"
 SOURCE=$(dirname "$TESTS")
 
 every_setting_is_documented_with_its_default() {
-	local name value _
+	local name value _ config
+	config=$(proverb config)
 	while read -r name value _; do
 		case $name=$value in
 		'#=config') name=config value=none ;;
@@ -18,12 +19,14 @@ every_setting_is_documented_with_its_default() {
 		grep -qF "| \`$name\` | $value |" "$SOURCE/docs/settings.md" ||
 			fail "docs/settings.md lacks $name, with the default $value"
 		grep -qxF "*$name*" "$SOURCE/packaging/proverb.conf.5.scd" || fail "the man page lacks $name"
-	done <<<"$(proverb config)"
+	done <<<"$config"
 }
 
 every_command_is_in_the_man_page() {
-	local command
-	for command in $(proverb --help | awk '/^Commands:/, /^$/ { if (/^  /) print $1 }'); do
+	local command commands
+	commands=$(proverb --help | awk '/^Commands:/, /^$/ { if (/^  /) print $1 }')
+	has "$commands" '^keygen$'
+	for command in $commands; do
 		grep -q "^\*$command\*" "$SOURCE/packaging/proverb.1.scd" || fail "the man page lacks $command"
 	done
 }
