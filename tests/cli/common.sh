@@ -82,3 +82,11 @@ copy_installation() {
 as_nobody() {
 	setpriv --reuid 65534 --regid 65534 --clear-groups "$@"
 }
+
+# has_second_user WHAT: if not, says that WHAT is skipped, or with TESTS_MAY_SKIP=no fails.
+has_second_user() {
+	! as_nobody true 2>/dev/null || return 0
+	[[ ${TESTS_MAY_SKIP:-} != no ]] || fail "$1 needs the real root, and TESTS_MAY_SKIP is no"
+	echo "skipped $1: it needs the real root"
+	return 1
+}

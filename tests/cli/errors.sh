@@ -86,7 +86,7 @@ a_default_folder_that_others_could_change() {
 	on 1 ln -s "$PWD" /tmp/proverb-0
 	refused 1 '/tmp/proverb-0 is not a folder that you own' on 1 "$PROVERB" daemon
 	on 1 rm /tmp/proverb-0
-	if as_nobody true 2>/dev/null; then
+	if has_second_user "a folder that another user owns"; then
 		on 1 install -d -m 700 -o 65534 /tmp/proverb-0
 		refused 125 '/tmp/proverb-0 is not a folder that you own' on 1 "$PROVERB" run true
 		on 1 rmdir /tmp/proverb-0

@@ -140,7 +140,7 @@ the_default_folder_is_the_systems_if_a_daemon_is_there() {
 	on 1 "$PROVERB" stop
 	PROVERB_DIR=/run/proverb foreground_daemon
 	same "$(on 1 "$PROVERB" run printenv PROVERB_DIR)" /run/proverb
-	if as_nobody true 2>/dev/null; then
+	if has_second_user "the default folder of another user"; then
 		copy_installation copy
 		same "$(on 1 bash -c "$(declare -f as_nobody); as_nobody copy/bin/proverb run printenv PROVERB_DIR")" \
 			/tmp/proverb-65534

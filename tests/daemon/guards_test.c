@@ -5,6 +5,7 @@
 #include "proxy/segment.h"
 
 #include <stdio.h>
+#include <stdlib.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 
@@ -166,9 +167,14 @@ static void a_scribbler_loses_only_its_own_link(void **state)
 /* A daemon goes by the credentials that a program had when it connected. */
 static void become(uid_t user)
 {
+	const char *may_skip = getenv("TESTS_MAY_SKIP");
+
 	/* Other users exist only for the real root. */
-	if (user && setegid(user))
+	if (user && setegid(user)) {
+		if (may_skip && !strcmp(may_skip, "no"))
+			fail_msg("this needs the real root, and TESTS_MAY_SKIP is no");
 		skip();
+	}
 	assert_int_equal(seteuid(user), 0);
 	assert_int_equal(setegid(user), 0);
 }

@@ -126,8 +126,6 @@ cases the_moved_tree_runs_stock_programs its_library_starts_its_own_daemon \
 	its_libraries_need_libc_alone it_needs_no_newer_glibc_than_the_manual_says \
 	its_man_pages_render_cleanly its_manual_links_only_to_what_is_installed \
 	the_package_names_what_it_needs
-if as_nobody true 2>/dev/null; then
+if has_second_user the_package_installs_works_and_goes; then
 	cases the_package_installs_works_and_goes
-else
-	echo "skipped the_package_installs_works_and_goes: it needs root"
 fi

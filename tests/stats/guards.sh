@@ -97,9 +97,7 @@ a_guest_sees_only_its_own_programs() {
 on_fresh_hosts a_silent_program_is_asked_once_and_delays_nothing \
 	a_program_may_end_while_it_is_asked a_malformed_report_ends_only_its_session \
 	a_report_cannot_change_who_it_is_from_or_turn_totals_back
-if as_nobody true 2>/dev/null; then
+if has_second_user a_guest_sees_only_its_own_programs; then
 	make_key
 	on_fresh_hosts a_guest_sees_only_its_own_programs
-else
-	echo "skip a_guest_sees_only_its_own_programs: only root has a second user"
 fi
