@@ -126,6 +126,14 @@ neither_prints() {
 	reject_output client "$1"
 }
 
+# copy_rdma_core_tests FOLDER: a test has no way out to the network, so ctest fetches them first.
+copy_rdma_core_tests() {
+	local tests=/usr/share/doc/rdma-core/tests
+	[[ -e $tests/run_tests.py ]] || tests=${PROVERB%/bin/*}/tests/clients/rdma-core-tests
+	[[ -d $tests ]] || fail "rdma-core's tests are missing; run 'ctest -R clients.rdma_core_tests'"
+	cp -r "$tests" "$1"
+}
+
 # exchange COMMAND...: runs a build of exchange.c at both ends.
 exchange() {
 	local there=$WORK/jobs/there back=$WORK/jobs/back

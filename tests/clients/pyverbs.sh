@@ -8,7 +8,7 @@ PASSES_WANTED=125
 
 # Those for a vendor's device or a GPU are left out.
 unpack() {
-	cp -r /usr/share/doc/rdma-core/tests "$WORK/tests"
+	copy_rdma_core_tests "$WORK/tests"
 	gunzip "$WORK"/tests/*.gz
 	rm "$WORK"/tests/test_{mlx5,efa,cuda}*
 }

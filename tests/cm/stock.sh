@@ -55,7 +55,7 @@ connects_a_thousand() {
 }
 
 passes_its_tests() {
-	cp -r /usr/share/doc/rdma-core/tests "$WORK/jobs/tests"
+	copy_rdma_core_tests "$WORK/jobs/tests"
 	gunzip "$WORK"/jobs/tests/*.gz
 	run 1 /usr/bin/python3 "$WORK/jobs/tests/run_tests.py" -v test_rdmacm
 	expect_output client '^Ran [1-9][0-9]+ tests'
