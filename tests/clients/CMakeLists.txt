@@ -35,7 +35,7 @@ function(client_test name label script)
     LABELS ${label} TIMEOUT 900 SKIP_RETURN_CODE 77 ENVIRONMENT "${environment}")
 endfunction()
 
-foreach(name container dat fio libfabric loader perftest qperf sysfs tools ucx utilities)
+foreach(name container dat encryption fio libfabric loader perftest qperf sysfs tools ucx utilities)
   client_test(${name} clients ${name}.sh)
 endforeach()
 client_test(rdma_core_tests clients fetch-rdma-core-tests.sh
