@@ -36,6 +36,13 @@ rping_checks_data() {
 	carries 400000 meet rping -s "${options[@]}" -- rping -c "${options[@]}"
 }
 
+recent_verbs_match_their_headers() {
+	"$CC" -Wall -Werror -I "$LATEST/include" -o "$WORK/recent" "$TESTS/clients/latest/recent_verbs.c" \
+		"$LATEST/lib/libibverbs.so" -Wl,-rpath-link,"$LATEST/lib" -lcmocka
+	run 1 "$WORK/recent"
+	expect_output client 'PASSED +\] [1-9]'
+}
+
 # shellcheck disable=SC2034
 HOSTS_KEEP=("$LATEST")
 PATH=$LATEST/bin:$PATH
@@ -43,6 +50,7 @@ two_hosts infiniband
 on_path local has_symbols_of "$LATEST/lib"
 on_path local vendors_load "$LATEST/lib"
 on_path local devinfo
+on_path local recent_verbs_match_their_headers
 for transport in rc uc ud srq; do
 	on_some_path pingpong "$transport" -c
 done
