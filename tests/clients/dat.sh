@@ -14,16 +14,25 @@ client_has_paused() {
 	[[ $(process_state "$(job_pid client)") == T ]]
 }
 
-# meet_in_order PROGRAM OPTION...: see dat_pause.c.
-meet_in_order() {
-	start server "$SERVER" "$@" -s
+# run_until connect|disconnect PROGRAM OPTION...: see dat_pause.c.
+run_until() {
+	start server "$SERVER" stdbuf -oL "${@:2}" -s
 	wait_asleep server
-	LD_PRELOAD=$PROGRAMS/libclients_dat_pause.so start client "$CLIENT" "$@" -h "$ADDRESS"
-	wait_until "the client to be about to connect" job_reaches client client_has_paused
-	wait_asleep server
+	PAUSE_BEFORE=$1 LD_PRELOAD=$PROGRAMS/libclients_dat_pause.so \
+		start client "$CLIENT" "${@:2}" -h "$ADDRESS"
+	wait_until "the client to be about to $1" job_reaches client client_has_paused
+}
+
+run_to_the_end() {
 	kill -s CONT "$(job_pid client)"
 	finish client
 	finish server
+}
+
+meet_in_order() {
+	run_until connect "$@"
+	wait_asleep server
+	run_to_the_end
 }
 
 run_dtest() {
@@ -43,7 +52,9 @@ run_dtestx() {
 
 # It only connects, and moves no data.
 run_dtestcm() {
-	meet dtestcm -P "$1" -c 10 -w -s -- dtestcm -P "$1" -c 10 -w -h "$ADDRESS"
+	run_until disconnect dtestcm -P "$1" -c 10 -w
+	wait_output server 'ALL 10 CONNECTED'
+	run_to_the_end
 	dat_verdict 'Test Complete\.'
 }
 
@@ -89,6 +100,7 @@ on_every_path run_dtest -P proverb -B 20
 on_every_path run_dtest_with_data_check
 on_every_path run_dtestx proverb
 on_every_path transactions proverb
+on_path local under_check transactions proverb
 for provider in proverb-{cma,ucm} ofa-v2-{mlx4_0-1,ib0,mcm-1}; do
 	on_some_path run_dtest -P "$provider" -B 20
 done
