@@ -52,13 +52,18 @@ static void free_if_unused(struct channel *channel)
 	free(channel);
 }
 
-void channel_destroy(struct channel *channel)
+static void retire(struct channel *channel)
 {
 	table_remove(&channels, (uintptr_t)&channel->public);
 	while (list_pop(&channel->queue))
 		continue;
 	beacon_lower(&channel->beacon);
 	channel->destroyed = true;
+}
+
+void channel_destroy(struct channel *channel)
+{
+	retire(channel);
 	free_if_unused(channel);
 }
 
@@ -159,8 +164,9 @@ EXPORT void rdma_destroy_event_channel(struct rdma_event_channel *channel)
 {
 	lock_acquire();
 	if (channel_exists(channel)) {
-		channel_destroy(channel_of(channel));
+		retire(channel_of(channel));
 		id_end_all_on(channel);
+		free_if_unused(channel_of(channel));
 	}
 	lock_release();
 }
