@@ -56,6 +56,14 @@ on_some_path() {
 	fi
 }
 
+# under_check COMMAND...: --check reports only what the programs leave open.
+under_check() {
+	export PROVERB_CHECK=yes
+	"$@"
+	awk '/proverb: .*check: / && !/still alive/ { found = 1 } END { exit found }' \
+		"$WORK"/jobs/*.log || fail "--check reported a correct program"
+}
+
 # The path that the host's programs should be using.
 path_of() {
 	if [[ $(host_mode "$1") == proxy || $1 == "${CONTAINER_HOST:-}" ]]; then
@@ -128,10 +136,10 @@ neither_prints() {
 
 # copy_rdma_core_tests FOLDER: a test has no way out to the network, so ctest fetches them first.
 copy_rdma_core_tests() {
-	local tests=/usr/share/doc/rdma-core/tests
-	[[ -e $tests/run_tests.py ]] || tests=${PROVERB%/bin/*}/tests/clients/rdma-core-tests
-	[[ -d $tests ]] || fail "rdma-core's tests are missing; run 'ctest -R clients.rdma_core_tests'"
-	cp -r "$tests" "$1"
+	local suite=/usr/share/doc/rdma-core/tests
+	[[ -e $suite/run_tests.py ]] || suite=${PROVERB%/bin/*}/tests/clients/rdma-core-tests
+	[[ -d $suite ]] || fail "rdma-core's tests are missing; run 'ctest -R clients.rdma_core_tests'"
+	cp -r "$suite" "$1"
 }
 
 # exchange COMMAND...: runs a build of exchange.c at both ends.

@@ -23,9 +23,7 @@ for program in ib_{write,read,send,atomic}_{bw,lat}; do
 	on_some_path perftest "$program" -R
 done
 # perftest spins for five seconds in all to calibrate its clock for the 23 sizes.
-all_sizes=(ib_write_bw ib_read_bw ib_send_bw ib_write_lat)
-[[ ${MATRIX:-} != full ]] || all_sizes+=(ib_read_lat ib_send_lat)
-for program in "${all_sizes[@]}"; do
+for program in ib_{write,read,send}_{bw,lat}; do
 	on_some_path perftest "$program" -a
 done
 for program in ib_{write,send}_{bw,lat}; do

@@ -22,3 +22,4 @@ for test in rc_{bw,bi_bw,lat} rc_rdma_{read,write}_{bw,lat} rc_rdma_write_poll_l
 	rc_{compare_swap,fetch_add}_mr ver_rc_{compare_swap,fetch_add}; do
 	on_some_path qperf_runs "$test"
 done
+on_some_path under_check qperf_runs rc_bi_bw
