@@ -2,8 +2,6 @@
 
 #include "base/util.h"
 
-#include <sched.h>
-
 #define POLLS_TO_EARN 16u
 #define POLLS_TO_KEEP 2u
 /* With no more than this in a period, the program is not what is moving the traffic. */
@@ -12,14 +10,6 @@
 #define FIRST_BAN (4 * MILLISECOND)
 #define LONGEST_BAN (512 * MILLISECOND)
 #define PERIODS_TO_PARDON 32u
-
-/* Alone on a core, a yield only adds to the latency of whatever arrives during it. */
-#define IDLE_TO_YIELD_ALONE 256u
-#define IDLE_TO_YIELD_CROWDED 4u
-#define COSTLY_POLL_WEIGHT 4u
-/* A yield that comes back within these nanoseconds has run nobody else. */
-#define SHORTEST_SWITCH UINT64_C(1200)
-#define YIELDS_TO_FEEL_ALONE 16u
 
 static void start_period(struct lease *lease, uint64_t now)
 {
@@ -59,29 +49,4 @@ void lease_review(struct lease *lease, uint64_t now, bool left_work)
 			lease->ban = 0;
 	}
 	start_period(lease, now);
-}
-
-bool idler_should_yield(struct idler *idler, bool costly)
-{
-	uint32_t interval = idler->rivals ? IDLE_TO_YIELD_CROWDED : IDLE_TO_YIELD_ALONE;
-	uint32_t before = idler->idle;
-
-	idler->idle += costly ? COSTLY_POLL_WEIGHT : 1;
-	return (before ^ idler->idle) >= interval;
-}
-
-uint64_t idler_yield(void)
-{
-	uint64_t start = clock_now();
-
-	sched_yield();
-	return clock_now() - start;
-}
-
-void idler_yielded(struct idler *idler, uint64_t duration)
-{
-	if (duration >= SHORTEST_SWITCH)
-		idler->rivals = YIELDS_TO_FEEL_ALONE;
-	else if (idler->rivals)
-		idler->rivals--;
 }

@@ -8,17 +8,12 @@
 #define CLIENT_LEASE_H
 
 #include "base/clock.h"
+#include "client/idler.h"
 
 #include <stdbool.h>
 
 #define LEASE_PERIOD MILLISECOND
 #define POSTS_SENT_AT_ONCE 2u
-
-/* Says when a loop that finds nothing should let others have the core. */
-struct idler {
-	uint32_t idle;	 /* weighted count of empty polls in a row */
-	uint32_t rivals; /* above 0 while yields have been finding someone to run */
-};
 
 struct lease {
 	bool held;
@@ -50,11 +45,5 @@ static inline bool lease_note_post(struct lease *lease)
 	lease->idler.idle = 0;
 	return ++lease->posts_since_poll > POSTS_SENT_AT_ONCE && lease->held;
 }
-
-/* After an empty poll; costly says that it made a system call. Returns whether to yield now. */
-bool idler_should_yield(struct idler *idler, bool costly);
-/* Needs no lock. Returns how long others had the core. */
-uint64_t idler_yield(void);
-void idler_yielded(struct idler *idler, uint64_t duration);
 
 #endif

@@ -2,6 +2,8 @@
 
 #include "client/links.h"
 
+#include <sched.h>
+
 /* A CQ that is never empty must not keep the links from being read. */
 #define POLLS_BETWEEN_FORCED 16u
 /* A program that will reply may first look at its other queues. */
@@ -20,11 +22,9 @@ static void idle(struct client *client)
 	if (!yields)
 		return;
 	client_leave(client);
-
-	uint64_t duration = idler_yield();
-
+	sched_yield();
 	client_enter(client);
-	idler_yielded(idler, duration);
+	idler_yielded(idler);
 }
 
 void polling_enter(struct client *client, const struct cq *cq, uint32_t wanted)

@@ -6,6 +6,7 @@
 #include "client/session.h"
 
 #include <poll.h>
+#include <sched.h>
 #include <signal.h>
 #include <sys/eventfd.h>
 #include <unistd.h>
@@ -77,8 +78,11 @@ static bool breathe(struct progress *progress, bool moved)
 
 	lock_release(&client->lock);
 	if (yields) {
-		duration = idler_yield();
-		idler_yielded(&progress->idler, duration);
+		uint64_t start = clock_now();
+
+		sched_yield();
+		duration = clock_now() - start;
+		idler_yielded(&progress->idler);
 	}
 	lock_acquire_politely(&client->lock);
 	if (duration < HOGGED_YIELD)
