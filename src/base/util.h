@@ -12,6 +12,8 @@
 /* Everything else is hidden, so our names cannot collide with a program's. */
 #define EXPORT __attribute__((visibility("default")))
 #define COLD __attribute__((cold, noinline))
+/* For a function that every message passes through: all that it calls is inlined, unless COLD. */
+#define HOT __attribute__((flatten, noinline))
 #define PRINTF_LIKE(format_at, args_at) __attribute__((format(printf, format_at, args_at)))
 
 #define likely(condition) __builtin_expect(!!(condition), 1)

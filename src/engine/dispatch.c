@@ -71,7 +71,8 @@ static COLD bool admit(struct qp *qp, struct peer *peer, const struct frame *fra
 	return false;
 }
 
-bool dispatch_receive(struct frame_sink *sink, const struct frame *frame, const uint8_t *payload)
+HOT bool dispatch_receive(struct frame_sink *sink, const struct frame *frame,
+			  const uint8_t *payload)
 {
 	struct peer *peer = container_of(sink, struct peer, sink);
 	struct qp *qp = table_get(&peer->engine->qps, frame->dest_qpn);

@@ -62,7 +62,7 @@ static uint8_t *reserve_less(struct shm_link *shm, struct frame *frame)
 	return record;
 }
 
-static bool shm_send(struct link *link, struct frame *frame, const struct iovec *iov, int count)
+static HOT bool shm_send(struct link *link, struct frame *frame, const struct iovec *iov, int count)
 {
 	struct shm_link *shm = container_of(link, struct shm_link, base.link);
 	size_t room;
@@ -95,7 +95,7 @@ static void shm_flush(struct link *link, bool more_soon)
 	shm_end_signal(&shm->end, true, false);
 }
 
-static int shm_receive(struct fabric_link *link, struct frame_sink *sink)
+static HOT int shm_receive(struct fabric_link *link, struct frame_sink *sink)
 {
 	struct shm_link *shm = shm_of(link);
 	struct ring_reader *in = &shm->end.in;
