@@ -6,6 +6,7 @@
 #include <sys/socket.h>
 
 #define CONGESTION_NAME_MAX 17
+#define UNSENT_MAX (256 << 10)
 #define STUCK_RETRANSMITS 2
 #define STUCK_SILENCE_MS 600
 
@@ -28,6 +29,8 @@ void tcp_socket_tune(int fd)
 	socklen_t len = sizeof(current) - 1;
 
 	tcp_socket_push(fd);
+	/* A small message waits behind whatever the kernel has queued. */
+	(void)setsockopt(fd, IPPROTO_TCP, TCP_NOTSENT_LOWAT, &(int){ UNSENT_MAX }, sizeof(int));
 	/* BBR paces every packet with a timer, at the rate that it has seen so far. Traffic that
 	 * comes in bursts, as ours does, then runs at a third of what a short path allows. Any user
 	 * may choose Reno. */

@@ -4,7 +4,8 @@
 
 #include <stdbool.h>
 
-/* Sets the options for frames: no delay and no pacing. Best done before connect or listen. */
+/* Sets the options for frames: no delay, no pacing and a short queue. Best done before connect or
+ * listen. */
 void tcp_socket_tune(int fd);
 /* Sends a part-filled packet that MSG_MORE has kept back. */
 void tcp_socket_push(int fd);
