@@ -46,10 +46,15 @@ static inline void lock_acquire(struct lock *lock)
 		lock_acquire_by(lock, UINT64_MAX);
 }
 
+static inline bool lock_is_wanted(const struct lock *lock)
+{
+	return atomic_load_explicit(&lock->waiters, memory_order_relaxed);
+}
+
 /* For a thread that takes the lock in a loop, and could keep the others out for ever. */
 static inline void lock_acquire_politely(struct lock *lock)
 {
-	if (unlikely(atomic_load_explicit(&lock->waiters, memory_order_relaxed)))
+	if (unlikely(lock_is_wanted(lock)))
 		lock_let_waiter_in(lock);
 	lock_acquire(lock);
 }

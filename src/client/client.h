@@ -88,16 +88,28 @@ static inline void client_unlock(struct client *client)
 	lock_release(&client->lock);
 }
 
+/* While a program works through its completions, bulk data waits. Copying it in each of those calls
+ * would keep the last completion waiting for milliseconds. */
 static inline void client_leave(struct client *client)
 {
-	engine_transmit(&client->engine, false);
+	if (client->lease.coming_back)
+		engine_transmit_short(&client->engine, false);
+	else
+		engine_transmit(&client->engine, false);
 	client_unlock(client);
 }
 
 /* As client_leave, after ibv_post_send. A long run of posts is sent in batches. */
 static inline void client_leave_post(struct client *client)
 {
-	engine_transmit(&client->engine, lease_note_post(&client->lease));
+	uint32_t run = lease_note_post(&client->lease);
+
+	if (run <= POSTS_SENT_AT_ONCE) {
+		client_leave(client);
+		return;
+	}
+	if (run < POST_BATCH || run % POST_BATCH == 0)
+		engine_transmit_short(&client->engine, true);
 	client_unlock(client);
 }
 

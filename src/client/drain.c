@@ -5,12 +5,20 @@
 
 /* Enough to empty a ring, and few enough that a fast sender cannot keep us here. */
 #define CATCH_UP_ROUNDS 256
+#define POST_ROUNDS 16
 #define FINISH_PATIENCE (250 * MILLISECOND)
 #define LINGER (250 * MILLISECOND)
 #define LINGER_STEP (100 * MICROSECOND)
 
+void drain_posts(struct client *client)
+{
+	for (int round = 0; round < POST_ROUNDS && engine_busy(&client->engine); round++)
+		engine_transmit(&client->engine, false);
+}
+
 void drain_arrivals(struct client *client)
 {
+	drain_posts(client);
 	for (int round = 0; round < CATCH_UP_ROUNDS && links_poll(client); round++)
 		engine_transmit(&client->engine, false);
 }
@@ -35,6 +43,7 @@ void drain_links(struct client *client)
 	struct timespec step = clock_timespec(LINGER_STEP);
 
 	client->engine.ticking = false;
+	drain_posts(client);
 	for (;;) {
 		engine_release_all_acks(&client->engine);
 		engine_transmit(&client->engine, false);

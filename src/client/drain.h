@@ -6,7 +6,9 @@
 #include "client/client.h"
 #include "engine/qp.h"
 
-/* Takes in what has already arrived, as a NIC would have by now. */
+/* Sends the posts that were left for the program's next poll, as far as the links have room. */
+void drain_posts(struct client *client);
+/* The same, and takes in what has already arrived, as a NIC would have by now. */
 void drain_arrivals(struct client *client);
 /* Sends what is owed, and waits briefly for it to be safe. */
 void drain_links(struct client *client);

@@ -14,36 +14,41 @@
 
 #define LEASE_PERIOD MILLISECOND
 #define POSTS_SENT_AT_ONCE 2u
+#define POST_BATCH 16u
 
 struct lease {
 	bool held;
-	bool called; /* the program has used the device since the thread last asked */
+	bool called;	  /* the program has used the device since the thread last asked */
+	bool coming_back; /* it holds the lease, and its last poll left completions behind */
 	uint32_t polls;
 	uint32_t fruitful_polls;
 	uint32_t posts_since_poll;
 	struct idler idler; /* of the program's polls */
 
 	uint64_t period_start;
+	uint32_t meetings; /* of the thread with the program inside a verb */
 	uint32_t strikes;
 	uint32_t good_periods;
 	uint64_t ban;
 	uint64_t banned_until;
 };
 
-/* The thread's decision. left_work says that it has just found work that the program had left. */
-void lease_review(struct lease *lease, uint64_t now, bool left_work);
+/* The thread's decision. left_work says that it has just found work that the program had left,
+ * and in_verb that the program was inside a verb when the thread first looked. */
+void lease_review(struct lease *lease, uint64_t now, bool left_work, bool in_verb);
 
 static inline void lease_note_call(struct lease *lease)
 {
 	lease->called = true;
 }
 
-/* Returns whether the post may wait for the program's next call. The first few never do. */
-static inline bool lease_note_post(struct lease *lease)
+/* Returns how long the run of posts has become; 0 without the lease, when none may wait. */
+static inline uint32_t lease_note_post(struct lease *lease)
 {
 	lease->called = true;
 	lease->idler.idle = 0;
-	return ++lease->posts_since_poll > POSTS_SENT_AT_ONCE && lease->held;
+	lease->posts_since_poll++;
+	return lease->held ? lease->posts_since_poll : 0;
 }
 
 #endif

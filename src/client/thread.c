@@ -35,6 +35,7 @@ struct progress {
 	uint64_t deadline;
 	bool leased;
 	bool armed;
+	bool met_program; /* on waking, we found it inside a verb */
 	uint64_t last_work;
 	uint64_t no_spin_until;
 	struct idler idler;
@@ -167,7 +168,9 @@ static uint64_t work(struct progress *progress)
 	bool moved = move(client);
 	uint64_t now = clock_now();
 
-	lease_review(&client->lease, now, moved || deferring);
+	lease_review(&client->lease, now, moved || deferring, progress->met_program);
+	progress->met_program = false;
+
 	uint64_t next_fault = faults_tick(client, now);
 
 	engine_tick(&client->engine, now);
@@ -203,13 +206,15 @@ static void sleep_until_needed(struct progress *progress)
 	struct lock *lock = &progress->client->lock;
 
 	for (unsigned skipped = 0;; skipped++) {
-		if (wait_until(progress, progress->deadline) || !progress->leased ||
-		    skipped == TICKS_SKIPPED_MAX) {
+		bool ready = wait_until(progress, progress->deadline);
+
+		if (!lock_is_wanted(lock) && lock_try(lock))
+			return;
+		progress->met_program = true;
+		if (ready || !progress->leased || skipped == TICKS_SKIPPED_MAX) {
 			lock_acquire_politely(lock);
 			return;
 		}
-		if (lock_try(lock))
-			return;
 		progress->deadline = clock_now() + LEASE_PERIOD;
 	}
 }

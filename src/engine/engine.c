@@ -50,7 +50,21 @@ void engine_transmit_pending(struct engine *engine, bool more_soon)
 		fail_qps_of_overrun_cqs(engine);
 	for (struct list *node;
 	     sent < TRANSMIT_BUDGET && (node = list_pop(&engine->sending_peers));)
-		sent += peer_transmit(container_of(node, struct peer, sending_node), more_soon);
+		sent += peer_transmit(container_of(node, struct peer, sending_node),
+				      TRANSMIT_BUDGET, more_soon);
+}
+
+void engine_transmit_pending_short(struct engine *engine, bool more_soon)
+{
+	struct list peers;
+
+	if (unlikely(engine->cq_overrun))
+		fail_qps_of_overrun_cqs(engine);
+	/* Those with long turns join the engine's list again. */
+	list_init(&peers);
+	list_splice(&peers, &engine->sending_peers);
+	for (struct list *node; (node = list_pop(&peers));)
+		peer_transmit(container_of(node, struct peer, sending_node), 0, more_soon);
 }
 
 void engine_tick(struct engine *engine, uint64_t now)

@@ -177,23 +177,30 @@ static bool take_short_turns(struct peer *peer)
 	return true;
 }
 
-static bool take_long_turns(struct peer *peer, size_t *total)
+static bool take_long_turns(struct peer *peer, size_t budget, size_t *total)
 {
-	while (*total < TRANSMIT_BUDGET && !list_empty(&peer->long_turns)) {
+	while (*total < budget && !list_empty(&peer->long_turns)) {
+		struct list *first = peer->long_turns.next;
+		size_t allowed = min_size(LONG_TURN - peer->turn_used, budget - *total);
 		size_t used;
-		enum turn turn =
-			take_turn(peer, &peer->long_turns, LONG_TURN - peer->turn_used, &used);
+		enum turn turn = take_turn(peer, &peer->long_turns, allowed, &used);
 
 		*total += used;
 		peer->turn_used += used;
-		if (turn == TURN_BLOCKED && peer->turn_used < LONG_TURN)
+		if (turn == TURN_DONE || peer->turn_used >= LONG_TURN) {
+			peer->turn_used = 0;
+		} else if (turn == TURN_BLOCKED) {
 			return false;
-		peer->turn_used = 0;
+		} else if (first == peer->long_turns.prev) {
+			/* Only this call's budget has run out, so the turn goes on in the next. */
+			list_remove(first);
+			list_prepend(&peer->long_turns, first);
+		}
 	}
 	return true;
 }
 
-size_t peer_transmit(struct peer *peer, bool more_soon)
+HOT size_t peer_transmit(struct peer *peer, size_t budget, bool more_soon)
 {
 	size_t sent = 0;
 	/* Answers come after the short turns, on whose frames they may have ridden. */
@@ -201,7 +208,7 @@ size_t peer_transmit(struct peer *peer, bool more_soon)
 
 	room = room && take_short_turns(peer);
 	room = !peer->stray_count && send_answers(peer) && room;
-	room = room && take_long_turns(peer, &sent);
+	room = room && take_long_turns(peer, budget, &sent);
 	peer->link->ops->flush(peer->link, more_soon);
 	list_remove(&peer->sending_node);
 	peer->blocked = !room;

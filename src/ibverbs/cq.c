@@ -157,7 +157,7 @@ EXPORT int ibv_destroy_cq(struct ibv_cq *cq)
 	return 0;
 }
 
-static int poll_cq(struct ibv_cq *cq, int num_entries, struct ibv_wc *wc)
+static HOT int poll_cq(struct ibv_cq *cq, int num_entries, struct ibv_wc *wc)
 {
 	struct cq_handle *handle = cq_handle_of(cq);
 	struct cq *queue = &handle->cq;
@@ -168,7 +168,7 @@ static int poll_cq(struct ibv_cq *cq, int num_entries, struct ibv_wc *wc)
 		wc[count] = cq_pop(queue)->wc;
 	if (unlikely(queue->overrun) && !count)
 		count = -EOVERFLOW;
-	client_leave(handle->client);
+	polling_leave(handle->client, queue);
 	return count;
 }
 

@@ -20,7 +20,7 @@ static int take_completion(struct cq_handle *handle)
 	} else {
 		status = handle->cq.overrun ? EOVERFLOW : ENOENT;
 	}
-	client_leave(handle->client);
+	polling_leave(handle->client, &handle->cq);
 	return status;
 }
 

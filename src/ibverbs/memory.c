@@ -72,6 +72,8 @@ static int remove_grant(struct ibv_pd *pd, struct object *object, struct grant *
 	client_enter(client);
 	if (grant->access & ACCESS_REMOTE || client->settings->check)
 		drain_arrivals(client);
+	else
+		drain_posts(client);
 	if (client->settings->check && grant->kind == GRANT_REGION && !grant->windows)
 		checks_deregistering(&client->engine, grant);
 

@@ -184,7 +184,13 @@ static void post(struct flow *flow, struct modelled *request)
 		  request->bad_key ? ", bad key" : "");
 	flow->posted++;
 	REQUIRE(!qp_post_send(flow->qp, &wr, &bad, false), "a post within max_send_wr has failed");
-	engine_transmit(&flow->process->engine, false);
+	/* In a run of posts, the library sends only the short turns, or nothing yet. */
+	uint32_t haste = sim_below(4);
+
+	if (haste > 1)
+		engine_transmit(&flow->process->engine, false);
+	else if (haste)
+		engine_transmit_short(&flow->process->engine, false);
 }
 
 void flow_post_request(struct flow *flow, bool may_be_bad)

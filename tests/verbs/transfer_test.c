@@ -410,6 +410,48 @@ TEST(writes_land_while_neither_program_calls_a_verb)
 	assert_pattern(b->buffer, length, 1);
 }
 
+/* Not a multiple of any batch. */
+#define RUN ((size_t)37)
+
+/* A program that has been polling may have its posts kept back for the next poll. */
+static void poll_and_post_a_run(size_t length)
+{
+	struct ibv_wc wc;
+
+	options.size = RUN * length;
+	options.depth = RUN;
+	pair_connect();
+	expect_delivery(a);
+	memset(b->buffer, 0, options.size);
+	pattern_fill(a->buffer, options.size, 1);
+	for (int64_t until = now_ms() + QUIET_MS; now_ms() < until;)
+		assert_int_equal(ibv_poll_cq(a->send_cq, 1, &wc), 0);
+	for (size_t at = 0; at < options.size; at += length)
+		post_send(a, .offset = at, .remote_offset = at, .length = length,
+			  .unsignalled = true);
+}
+
+static void expect_the_run(void)
+{
+	eventually(has_landed(b->buffer + options.size - 1));
+	assert_pattern(b->buffer, options.size, 1);
+}
+
+TEST(run_of_posts_lands_though_the_polling_has_stopped)
+{
+	poll_and_post_a_run(8);
+	expect_the_run();
+	poll_and_post_a_run(300 * KIB);
+	expect_the_run();
+}
+
+TEST(run_of_posts_lands_though_its_region_is_deregistered_at_once)
+{
+	poll_and_post_a_run(8);
+	end_deregister(a);
+	expect_the_run();
+}
+
 int main(int argc, char **argv)
 {
 	const struct CMUnitTest tests[] = {
@@ -438,6 +480,8 @@ int main(int argc, char **argv)
 		cmocka_unit_test(large_messages_cross_in_both_directions_at_once),
 		cmocka_unit_test(many_qps_keep_their_messages_apart),
 		cmocka_unit_test(writes_land_while_neither_program_calls_a_verb),
+		cmocka_unit_test(run_of_posts_lands_though_the_polling_has_stopped),
+		cmocka_unit_test(run_of_posts_lands_though_its_region_is_deregistered_at_once),
 	};
 
 	return suite_run(tests, ARRAY_LEN(tests), argc, argv);
