@@ -108,8 +108,14 @@ static inline void client_leave_post(struct client *client)
 		client_leave(client);
 		return;
 	}
-	if (run < POST_BATCH || run % POST_BATCH == 0)
+
+	bool batch_full = run % POST_BATCH == 0;
+
+	if (batch_full && !client->lease.coming_back)
+		engine_transmit(&client->engine, true);
+	else if (batch_full || run < POST_BATCH || client->engine.local_request_posted)
 		engine_transmit_short(&client->engine, true);
+	client->engine.local_request_posted = false;
 	client_unlock(client);
 }
 

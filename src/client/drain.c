@@ -5,22 +5,17 @@
 
 /* Enough to empty a ring, and few enough that a fast sender cannot keep us here. */
 #define CATCH_UP_ROUNDS 256
-#define POST_ROUNDS 16
 #define FINISH_PATIENCE (250 * MILLISECOND)
 #define LINGER (250 * MILLISECOND)
 #define LINGER_STEP (100 * MICROSECOND)
 
-void drain_posts(struct client *client)
-{
-	for (int round = 0; round < POST_ROUNDS && engine_busy(&client->engine); round++)
-		engine_transmit(&client->engine, false);
-}
-
 void drain_arrivals(struct client *client)
 {
-	drain_posts(client);
-	for (int round = 0; round < CATCH_UP_ROUNDS && links_poll(client); round++)
+	for (int round = 0; round < CATCH_UP_ROUNDS; round++) {
 		engine_transmit(&client->engine, false);
+		if (!links_poll(client) && !engine_busy(&client->engine))
+			return;
+	}
 }
 
 static bool all_delivered(struct client *client)
@@ -43,7 +38,8 @@ void drain_links(struct client *client)
 	struct timespec step = clock_timespec(LINGER_STEP);
 
 	client->engine.ticking = false;
-	drain_posts(client);
+	if (engine_busy(&client->engine))
+		drain_arrivals(client);
 	for (;;) {
 		engine_release_all_acks(&client->engine);
 		engine_transmit(&client->engine, false);

@@ -6,9 +6,8 @@
 #include "client/client.h"
 #include "engine/qp.h"
 
-/* Sends the posts that were left for the program's next poll, as far as the links have room. */
-void drain_posts(struct client *client);
-/* The same, and takes in what has already arrived, as a NIC would have by now. */
+/* Takes in what has already arrived, as a NIC would have by now, and sends the posts that were left
+ * for the program's next poll, as far as the links have room. */
 void drain_arrivals(struct client *client);
 /* Sends what is owed, and waits briefly for it to be safe. */
 void drain_links(struct client *client);

@@ -8,6 +8,9 @@
 #define COSTLY_POLL_WEIGHT 4u
 #define YIELDS_BETWEEN_LOOKS 16u
 
+/* How often this thread had lost its core, when it last asked. */
+static _Thread_local long switches;
+
 bool idler_should_yield(struct idler *idler, bool costly)
 {
 	uint32_t interval = idler->rivals ? IDLE_TO_YIELD_CROWDED : IDLE_TO_YIELD_ALONE;
@@ -25,7 +28,7 @@ void idler_yielded(struct idler *idler)
 
 	if ((idler->rivals && --idler->rivals) || getrusage(RUSAGE_THREAD, &usage))
 		return;
-	if (usage.ru_nivcsw != idler->switches)
+	if (usage.ru_nivcsw != switches)
 		idler->rivals = YIELDS_BETWEEN_LOOKS;
-	idler->switches = usage.ru_nivcsw;
+	switches = usage.ru_nivcsw;
 }

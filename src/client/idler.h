@@ -8,7 +8,6 @@
 struct idler {
 	uint32_t idle;	 /* weighted count of empty polls in a row */
 	uint32_t rivals; /* above 0 while yields have been finding someone to run */
-	long switches;	 /* how often the thread had lost its core, when last asked */
 };
 
 /* After an empty poll; costly says that it made a system call. Returns whether to yield now. */

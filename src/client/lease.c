@@ -18,6 +18,7 @@ static void start_period(struct lease *lease, uint64_t now)
 	lease->polls = 0;
 	lease->fruitful_polls = 0;
 	lease->meetings = 0;
+	lease->slept = false;
 }
 
 static void ban(struct lease *lease, uint64_t now)
@@ -33,7 +34,7 @@ static void ban(struct lease *lease, uint64_t now)
 static bool has_earned(const struct lease *lease)
 {
 	return lease->polls >= POLLS_TO_EARN ||
-	       (lease->polls && lease->meetings >= MEETINGS_TO_EARN);
+	       (lease->polls && lease->meetings >= MEETINGS_TO_EARN && !lease->slept);
 }
 
 void lease_review(struct lease *lease, uint64_t now, bool left_work, bool in_verb)

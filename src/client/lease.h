@@ -26,6 +26,7 @@ struct lease {
 	struct idler idler; /* of the program's polls */
 
 	uint64_t period_start;
+	bool slept;	   /* the program has said in this period that it will sleep */
 	uint32_t meetings; /* of the thread with the program inside a verb */
 	uint32_t strikes;
 	uint32_t good_periods;

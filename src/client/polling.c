@@ -55,6 +55,7 @@ void polling_enter(struct client *client, const struct cq *cq, uint32_t wanted)
 void polling_stop(struct client *client)
 {
 	client->lease.polls = 0;
+	client->lease.slept = true;
 	client->lease.coming_back = false;
 	if (!client->lease.held)
 		return;

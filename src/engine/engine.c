@@ -42,6 +42,30 @@ static COLD void fail_qps_of_overrun_cqs(struct engine *engine)
 	}
 }
 
+static bool has_short_turns(const struct list *peers)
+{
+	list_for_each(node, peers) {
+		if (!list_empty(&container_of(node, struct peer, sending_node)->short_turns))
+			return true;
+	}
+	return false;
+}
+
+void engine_transmit_pending_short(struct engine *engine, bool more_soon)
+{
+	struct list peers;
+
+	if (unlikely(engine->cq_overrun))
+		fail_qps_of_overrun_cqs(engine);
+	list_init(&peers);
+	/* Peers with long turns join the engine's list again, as does a UD QP's next one. */
+	do {
+		list_splice(&peers, &engine->sending_peers);
+		for (struct list *node; (node = list_pop(&peers));)
+			peer_transmit(container_of(node, struct peer, sending_node), 0, more_soon);
+	} while (has_short_turns(&engine->sending_peers));
+}
+
 void engine_transmit_pending(struct engine *engine, bool more_soon)
 {
 	size_t sent = 0;
@@ -52,19 +76,8 @@ void engine_transmit_pending(struct engine *engine, bool more_soon)
 	     sent < TRANSMIT_BUDGET && (node = list_pop(&engine->sending_peers));)
 		sent += peer_transmit(container_of(node, struct peer, sending_node),
 				      TRANSMIT_BUDGET, more_soon);
-}
-
-void engine_transmit_pending_short(struct engine *engine, bool more_soon)
-{
-	struct list peers;
-
-	if (unlikely(engine->cq_overrun))
-		fail_qps_of_overrun_cqs(engine);
-	/* Those with long turns join the engine's list again. */
-	list_init(&peers);
-	list_splice(&peers, &engine->sending_peers);
-	for (struct list *node; (node = list_pop(&peers));)
-		peer_transmit(container_of(node, struct peer, sending_node), 0, more_soon);
+	/* One peer's bulk data must not hold up another's small messages. */
+	engine_transmit_short(engine, more_soon);
 }
 
 void engine_tick(struct engine *engine, uint64_t now)

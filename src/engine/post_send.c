@@ -169,6 +169,7 @@ static int fill_operation(const struct qp *qp, const struct ibv_send_wr *wr,
 	if (unlikely(request->op >= FRAME_ATOMIC_WRITE)) {
 		if (request->op == FRAME_ATOMIC_WRITE)
 			return fill_atomic_write(qp, wr, request);
+		qp->engine->local_request_posted = true;
 		return request->op == LOCAL_BIND ? fill_bind(qp, wr, request) : 0;
 	}
 

@@ -70,10 +70,9 @@ static int remove_grant(struct ibv_pd *pd, struct object *object, struct grant *
 	struct client *client = client_of(pd->context);
 
 	client_enter(client);
-	if (grant->access & ACCESS_REMOTE || client->settings->check)
+	if (grant->access & ACCESS_REMOTE || client->settings->check ||
+	    engine_busy(&client->engine))
 		drain_arrivals(client);
-	else
-		drain_posts(client);
 	if (client->settings->check && grant->kind == GRANT_REGION && !grant->windows)
 		checks_deregistering(&client->engine, grant);
 

@@ -322,12 +322,13 @@ EXPORT int ibv_modify_qp(struct ibv_qp *verbs, struct ibv_qp_attr *attr, int mas
 	struct qp_handle *handle = qp_handle_of(verbs);
 	bool stops = mask & IBV_QP_STATE &&
 		     (attr->qp_state == IBV_QPS_ERR || attr->qp_state == IBV_QPS_RESET);
+	bool pauses = mask & IBV_QP_STATE && attr->qp_state == IBV_QPS_SQD;
 
 	client_enter(handle->client);
 	/* What was sent before a disconnect is delivered, not flushed. */
 	if (stops && attr->qp_state == IBV_QPS_ERR)
 		drain_sends(handle->client, handle->qp);
-	if (stops && qp_receives(handle->qp))
+	if ((stops || pauses) && qp_receives(handle->qp))
 		drain_arrivals(handle->client);
 
 	int err = qp_modify(handle->qp, attr, mask);

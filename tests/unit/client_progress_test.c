@@ -88,6 +88,16 @@ static void long_verbs_earn_the_lease_only_with_a_poll_among_them(void **state)
 	assert_true(lease.held);
 }
 
+static void poll_between_arming_and_sleeping_earns_no_lease(void **state)
+{
+	struct lease lease = { .period_start = now, .slept = true, .polls = 1 };
+
+	(void)state;
+	for (int i = 0; i < 10; i++)
+		lease_review(&lease, now, true, true);
+	assert_false(lease.held);
+}
+
 static int count_yields(struct idler *idler, bool crowded)
 {
 	int yields = 0;
@@ -120,6 +130,7 @@ int main(void)
 			program_that_polls_and_then_spins_on_memory_seldom_holds_the_lease),
 		cmocka_unit_test(program_that_is_always_inside_a_verb_keeps_the_lease),
 		cmocka_unit_test(long_verbs_earn_the_lease_only_with_a_poll_among_them),
+		cmocka_unit_test(poll_between_arming_and_sleeping_earns_no_lease),
 		cmocka_unit_test(poller_yields_often_only_while_its_yields_run_someone),
 	};
 

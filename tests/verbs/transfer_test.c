@@ -452,6 +452,13 @@ TEST(run_of_posts_lands_though_its_region_is_deregistered_at_once)
 	expect_the_run();
 }
 
+TEST(run_of_posts_lands_though_the_send_queue_is_drained_at_once)
+{
+	poll_and_post_a_run(8);
+	end_enter(a, IBV_QPS_SQD);
+	expect_the_run();
+}
+
 int main(int argc, char **argv)
 {
 	const struct CMUnitTest tests[] = {
@@ -482,6 +489,7 @@ int main(int argc, char **argv)
 		cmocka_unit_test(writes_land_while_neither_program_calls_a_verb),
 		cmocka_unit_test(run_of_posts_lands_though_the_polling_has_stopped),
 		cmocka_unit_test(run_of_posts_lands_though_its_region_is_deregistered_at_once),
+		cmocka_unit_test(run_of_posts_lands_though_the_send_queue_is_drained_at_once),
 	};
 
 	return suite_run(tests, ARRAY_LEN(tests), argc, argv);
