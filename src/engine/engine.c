@@ -51,33 +51,23 @@ static bool has_short_turns(const struct list *peers)
 	return false;
 }
 
-void engine_transmit_pending_short(struct engine *engine, bool more_soon)
+/* Every peer is served in each call. With one budget for all, the last of many would wait so long
+ * that its QPs gave up. */
+void engine_transmit_pending(struct engine *engine, bool long_turns, bool more_soon)
 {
 	struct list peers;
 
 	if (unlikely(engine->cq_overrun))
 		fail_qps_of_overrun_cqs(engine);
 	list_init(&peers);
-	/* Peers with long turns join the engine's list again, as does a UD QP's next one. */
+	/* Peers with more to send join the engine's list again, as does a UD QP's next one. */
 	do {
 		list_splice(&peers, &engine->sending_peers);
 		for (struct list *node; (node = list_pop(&peers));)
-			peer_transmit(container_of(node, struct peer, sending_node), 0, more_soon);
+			peer_transmit(container_of(node, struct peer, sending_node), long_turns,
+				      more_soon);
+		long_turns = false;
 	} while (has_short_turns(&engine->sending_peers));
-}
-
-void engine_transmit_pending(struct engine *engine, bool more_soon)
-{
-	size_t sent = 0;
-
-	if (unlikely(engine->cq_overrun))
-		fail_qps_of_overrun_cqs(engine);
-	for (struct list *node;
-	     sent < TRANSMIT_BUDGET && (node = list_pop(&engine->sending_peers));)
-		sent += peer_transmit(container_of(node, struct peer, sending_node),
-				      TRANSMIT_BUDGET, more_soon);
-	/* One peer's bulk data must not hold up another's small messages. */
-	engine_transmit_short(engine, more_soon);
 }
 
 void engine_tick(struct engine *engine, uint64_t now)

@@ -121,8 +121,7 @@ void engine_init(struct engine *engine, const struct engine_host *host);
 /* Every peer and object must have gone. */
 void engine_finish(struct engine *engine);
 
-void engine_transmit_pending(struct engine *engine, bool more_soon);
-void engine_transmit_pending_short(struct engine *engine, bool more_soon);
+void engine_transmit_pending(struct engine *engine, bool long_turns, bool more_soon);
 
 /* Whether engine_transmit has more to do: one call does a bounded amount. */
 static inline bool engine_busy(const struct engine *engine)
@@ -134,14 +133,14 @@ static inline bool engine_busy(const struct engine *engine)
 static inline void engine_transmit(struct engine *engine, bool more_soon)
 {
 	if (engine_busy(engine))
-		engine_transmit_pending(engine, more_soon);
+		engine_transmit_pending(engine, true, more_soon);
 }
 
 /* The same, but leaves out the long turns, so that it returns quickly. */
 static inline void engine_transmit_short(struct engine *engine, bool more_soon)
 {
 	if (engine_busy(engine))
-		engine_transmit_pending_short(engine, more_soon);
+		engine_transmit_pending(engine, false, more_soon);
 }
 
 /* Call with the links drained. Runs what is due and sets next_tick. */

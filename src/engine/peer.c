@@ -11,6 +11,8 @@
 
 #define SHORT_TURN (4 * KIB)
 #define LONG_TURN MIB
+/* Transmitting on a link returns after about this much, even if the other end keeps pace. */
+#define TRANSMIT_BUDGET (256 * KIB)
 #define DROPPABLE_STRAYS_MAX 4096u
 #define FIRST_STRAY_CAPACITY 16u
 #define PAUSE_MAX (50 * MILLISECOND)
@@ -177,15 +179,15 @@ static bool take_short_turns(struct peer *peer)
 	return true;
 }
 
-static bool take_long_turns(struct peer *peer, size_t budget, size_t *total)
+static bool take_long_turns(struct peer *peer)
 {
-	while (*total < budget && !list_empty(&peer->long_turns)) {
+	for (size_t total = 0; total < TRANSMIT_BUDGET && !list_empty(&peer->long_turns);) {
 		struct list *first = peer->long_turns.next;
-		size_t allowed = min_size(LONG_TURN - peer->turn_used, budget - *total);
+		size_t allowed = min_size(LONG_TURN - peer->turn_used, TRANSMIT_BUDGET - total);
 		size_t used;
 		enum turn turn = take_turn(peer, &peer->long_turns, allowed, &used);
 
-		*total += used;
+		total += used;
 		peer->turn_used += used;
 		if (turn == TURN_DONE || peer->turn_used >= LONG_TURN) {
 			peer->turn_used = 0;
@@ -200,22 +202,20 @@ static bool take_long_turns(struct peer *peer, size_t budget, size_t *total)
 	return true;
 }
 
-HOT size_t peer_transmit(struct peer *peer, size_t budget, bool more_soon)
+HOT void peer_transmit(struct peer *peer, bool long_turns, bool more_soon)
 {
-	size_t sent = 0;
 	/* Answers come after the short turns, on whose frames they may have ridden. */
 	bool room = likely(!peer->stray_count) || send_strays(peer);
 
 	room = room && take_short_turns(peer);
 	room = !peer->stray_count && send_answers(peer) && room;
-	room = room && take_long_turns(peer, budget, &sent);
+	room = room && (!long_turns || take_long_turns(peer));
 	peer->link->ops->flush(peer->link, more_soon);
 	list_remove(&peer->sending_node);
 	peer->blocked = !room;
 	if (!list_empty(&peer->long_turns) || !list_empty(&peer->short_turns) ||
 	    !list_empty(&peer->answers) || peer->stray_count)
 		peer_wake(peer);
-	return sent;
 }
 
 bool peer_may_pause(struct peer *peer)

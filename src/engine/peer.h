@@ -6,9 +6,6 @@
 
 struct qp;
 
-/* Transmitting returns after about this much, even if the other ends keep pace. */
-#define TRANSMIT_BUDGET (256 * KIB)
-
 /* What became of a QP's turn. */
 enum turn {
 	TURN_DONE,
@@ -66,8 +63,7 @@ void peer_unbind(struct qp *qp);
 void peer_lose_link(struct qp *qp);
 /* Gives a bound QP a turn. */
 void peer_schedule(struct qp *qp);
-/* The long turns stop after about budget bytes. Returns how many they took. */
-size_t peer_transmit(struct peer *peer, size_t budget, bool more_soon);
+void peer_transmit(struct peer *peer, bool long_turns, bool more_soon);
 /* Queues a frame with no payload. A refusal may be dropped: its requester asks again. */
 void peer_send_stray(struct peer *peer, const struct frame *frame, bool droppable);
 /* Whether an unreliable message may go on waiting at the head of the link for a receive. */
