@@ -154,11 +154,15 @@ static void repeat_probe(struct qp *qp, uint64_t elapsed)
 		requester_restart(qp, 0);
 }
 
-/* Those ahead of it have got on, so the pauses of a link that moves in bursts do not add up. */
+/* Those ahead of it have got on, so the pauses of a link, or of a daemon with thousands of links to
+ * make, do not add up. */
 static bool is_nearer_its_turn(const struct qp *qp)
 {
-	return qp_is_reliable(qp) && qp->requester.flow == FLOW_OPEN && qp->peer &&
-	       qp->peer->advanced;
+	if (!qp_is_reliable(qp))
+		return false;
+	if (!qp->peer)
+		return qp->route.pending && !qp->route.ever_answered && qp->engine->routes_advanced;
+	return qp->requester.flow == FLOW_OPEN && qp->peer->advanced;
 }
 
 static void watch(struct qp *qp, uint64_t elapsed)
@@ -198,6 +202,7 @@ static uint64_t run_watch(struct engine *engine)
 			peer->moved = false;
 			peer->advanced = false;
 		}
+		engine->routes_advanced = false;
 	}
 	return list_empty(&engine->watched_qps) ? NEVER : engine->last_watch + WATCH_PERIOD;
 }

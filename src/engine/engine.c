@@ -85,6 +85,7 @@ void engine_routed(struct engine *engine, uint32_t qpn, const struct control_rou
 
 	if (error)
 		(void)snprintf(engine->route_fault, sizeof(engine->route_fault), "%s", cause);
+	engine->routes_advanced |= !error;
 	if (qp)
 		route_answered(qp, route, peer, error);
 }

@@ -96,6 +96,7 @@ struct engine {
 	struct list held_acks;	   /* waiting for the reply of a ping-pong */
 	struct list lazy_acks;	   /* that no completion waits for */
 	bool cq_overrun;	   /* QPs of an overrun CQ have yet to be failed */
+	bool routes_advanced;	   /* a route or a link has come since the last watch */
 	/* A bind or an invalidation should not be left for later, since arrivals would overtake it.
 	 * The owner clears this. */
 	bool local_request_posted;

@@ -28,6 +28,7 @@ void peer_add(struct engine *engine, struct peer *peer)
 	list_init(&peer->pause_node);
 	list_init(&peer->qps);
 	list_append(&engine->peers, &peer->node);
+	engine->routes_advanced = true;
 }
 
 void peer_remove(struct peer *peer)

@@ -117,6 +117,7 @@ struct qp {
 		bool pending;
 		int error; /* of the last attempt */
 		struct control_route asked;
+		bool ever_answered; /* since the last reset */
 	} route;
 	struct list peer_node;
 	struct ibv_qp *verbs; /* what events name */

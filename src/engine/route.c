@@ -103,6 +103,10 @@ void route_answered(struct qp *qp, const struct control_route *route, struct pee
 	if (!is_asking_for(qp, &route->host, route->dest_qpn))
 		return;
 	qp->route.pending = false;
+	/* The wait for a busy daemon is not held against the peer. Only once, or a link that keeps
+	 * failing would put the deadline off for ever. */
+	qp->requester.progressed |= !error && !qp->route.ever_answered;
+	qp->route.ever_answered = true;
 	/* The other end may have found us first. */
 	if (qp->peer || !qp_receives(qp))
 		return;

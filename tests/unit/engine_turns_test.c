@@ -1,4 +1,4 @@
-/* How one call to transmit shares itself out, on links that always have room. */
+/* How QPs wait their turns, on links that always have room and with a slow daemon. */
 #include "engine/peer.h"
 #include "engine/qp.h"
 
@@ -9,6 +9,7 @@
 #include <cmocka.h>
 
 #define LINKS 64
+#define STALL_TIMEOUT (5 * SECOND)
 #define SEGMENT (64 * KIB)
 #define LONG_MESSAGE (4 * MIB)
 
@@ -38,15 +39,24 @@ static uint32_t not_random(struct engine *unused)
 	return ++last;
 }
 
+static int route_later(struct engine *unused, uint32_t qpn, const struct address *host,
+		       uint32_t dest_qpn, struct peer **peer)
+{
+	(void)unused, (void)qpn, (void)host, (void)dest_qpn, (void)peer;
+	return -EINPROGRESS;
+}
+
 static int set_up(void **state)
 {
-	static const struct engine_host host = { .random = not_random };
+	static const struct engine_host host = { .route = route_later, .random = not_random };
 	static const struct link_ops ops = { .send = take_frame, .flush = flush_nothing };
 	static struct link link = { .ops = &ops };
 	static uint8_t memory[LONG_MESSAGE];
 
 	(void)state;
 	engine_init(&engine, &host);
+	engine.stall_timeout = STALL_TIMEOUT;
+	engine.log_level = LOG_LEVEL_OFF;
 	region = (struct grant){ .access = ACCESS_LOCAL_READ,
 				 .protection = &domain,
 				 .length = sizeof(memory),
@@ -57,7 +67,7 @@ static int set_up(void **state)
 		peers[i] = (struct peer){ .link = &link, .segment_size = SEGMENT };
 		peer_add(&engine, &peers[i]);
 	}
-	return keys_add(&engine, &region) || cq_slots_alloc(&cq.slots, NULL, 1);
+	return keys_add(&engine, &region) || cq_slots_alloc(&cq.slots, NULL, LINKS);
 }
 
 static int tear_down(void **state)
@@ -76,6 +86,7 @@ static int tear_down(void **state)
 	return 0;
 }
 
+/* Without a peer, it asks for a route. */
 static struct qp *write_on_new_qp(struct peer *peer, uint32_t length)
 {
 	struct qp_parts parts = { .type = IBV_QPT_RC,
@@ -91,8 +102,11 @@ static struct qp *write_on_new_qp(struct peer *peer, uint32_t length)
 	assert_int_equal(qp_attach(qp, ++qps_made), 0);
 	qp->state = IBV_QPS_RTS;
 	qp->attr.path_mtu = IBV_MTU_4096;
-	qp->requester.flow = FLOW_OPEN;
-	peer_bind(qp, peer);
+	qp->attr.timeout = 1;
+	qp->path.kind = TO_HOST;
+	qp->requester.flow = peer ? FLOW_OPEN : FLOW_MUST_PROBE;
+	if (peer)
+		peer_bind(qp, peer);
 	assert_int_equal(qp_post_send(qp, &wr, &bad, false), 0);
 	return qp;
 }
@@ -134,6 +148,47 @@ static void long_turn_lasts_over_several_calls_and_then_passes_on(void **state)
 	assert_int_equal(first->sq.next_offset, SEGMENT + MIB);
 }
 
+static void pass(uint64_t time)
+{
+	for (uint64_t end = engine.now + time; engine.now < end;)
+		engine_tick(&engine, engine.now + 100 * MILLISECOND);
+}
+
+static void answer(const struct qp *qp, struct peer *peer)
+{
+	engine_routed(&engine, qp->number, &qp->route.asked, peer, peer ? 0 : ETIMEDOUT, "late");
+}
+
+static void qp_waits_for_its_first_link_while_the_daemon_serves_others(void **state)
+{
+	const struct qp *last = write_on_new_qp(NULL, 8);
+
+	(void)state;
+	for (int i = 0; i < 4; i++) {
+		pass(STALL_TIMEOUT - SECOND);
+		answer(write_on_new_qp(NULL, 8), peers);
+	}
+	pass(STALL_TIMEOUT - SECOND);
+	answer(last, peers);
+	pass(STALL_TIMEOUT - SECOND);
+	assert_int_equal(last->state, IBV_QPS_RTS);
+	pass(2 * SECOND);
+	assert_int_equal(last->state, IBV_QPS_ERR);
+}
+
+static void routes_of_others_do_not_keep_alive_a_qp_whose_own_has_failed(void **state)
+{
+	const struct qp *lost = write_on_new_qp(NULL, 8);
+
+	(void)state;
+	answer(lost, NULL);
+	for (int i = 0; i < 2; i++) {
+		pass(STALL_TIMEOUT - SECOND);
+		answer(write_on_new_qp(NULL, 8), peers);
+	}
+	assert_int_equal(lost->state, IBV_QPS_ERR);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -144,6 +199,12 @@ int main(void)
 			tear_down),
 		cmocka_unit_test_setup_teardown(
 			long_turn_lasts_over_several_calls_and_then_passes_on, set_up, tear_down),
+		cmocka_unit_test_setup_teardown(
+			qp_waits_for_its_first_link_while_the_daemon_serves_others, set_up,
+			tear_down),
+		cmocka_unit_test_setup_teardown(
+			routes_of_others_do_not_keep_alive_a_qp_whose_own_has_failed, set_up,
+			tear_down),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);
