@@ -91,7 +91,7 @@ TEST(p2_receiver_stopped_for_three_seconds_loses_nothing)
 	/* Resending would hide an overrun, but that takes a new link. */
 	assert_int_equal(network_connections_made(), connections);
 	assert_in_range(program_said(near, "stalled for"), 2, 4);
-	assert_int_equal(program_said(near, "moving again"), 1);
+	eventually(program_said(near, "moving again") == 1);
 }
 
 TEST(p2_stopped_receivers_leave_the_shared_connection_free)

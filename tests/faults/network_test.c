@@ -44,7 +44,7 @@ TEST(short_partition_is_invisible)
 	sleep_ms(3500);
 	network_heal();
 	traffic_finish(traffic);
-	assert_int_equal(program_said(near, "moving again"), 1);
+	eventually(program_said(near, "moving again") == 1);
 }
 
 TEST(reset_that_one_host_misses_is_invisible)

@@ -13,6 +13,10 @@ shift 3
 export ASAN_OPTIONS=${ASAN_OPTIONS:+$ASAN_OPTIONS:}allocator_may_return_null=1:quarantine_size_mb=1
 
 hosts_up 2
+# Some tests count on what a link can hold, and recent kernels let a socket take 32 MiB.
+for host in 1 2; do
+	on "$host" sh -c 'echo 4096 131072 6291456 >/proc/sys/net/ipv4/tcp_rmem'
+done
 status=0
 for path in ${paths//,/ }; do
 	echo "On the $path path:"
