@@ -8,8 +8,9 @@
 #define COSTLY_POLL_WEIGHT 4u
 #define YIELDS_BETWEEN_LOOKS 16u
 
-/* How often this thread had lost its core, when it last asked. */
-static _Thread_local long switches;
+/* How often this thread had lost its core, when it last asked. With the default model, a
+ * program that loads us with dlopen would crash LeakSanitizer. */
+static _Thread_local long switches __attribute__((tls_model("initial-exec")));
 
 bool idler_should_yield(struct idler *idler, bool costly)
 {
