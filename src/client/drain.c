@@ -52,13 +52,30 @@ void drain_links(struct client *client)
 	}
 }
 
-static bool sends_are_under_way(const struct qp *qp)
+static bool sends_are_under_way(const void *object)
 {
+	const struct qp *qp = object;
+
 	return qp->state == IBV_QPS_RTS && qp_is_reliable(qp) && qp->sq.head != qp->sq.tail &&
 	       qp->requester.flow != FLOW_WAITING && !qp->requester.peer_gone && !qp->route.error;
 }
 
-void drain_sends(struct client *client, const struct qp *qp)
+static bool unreliable_sends_lack_a_link(const void *object)
+{
+	const struct cq *cq = object;
+
+	table_for_each(slot, &cq->engine->qps) {
+		const struct qp *qp = slot->value;
+
+		if (qp->send_cq == cq && !qp_is_reliable(qp) && qp_has_work(qp) &&
+		    qp->route.pending)
+			return true;
+	}
+	return false;
+}
+
+static void wait_briefly(struct client *client, bool (*unfinished)(const void *object),
+			 const void *object)
 {
 	DEFER_CANCELLATION;
 	struct timespec step = clock_timespec(LINGER_STEP);
@@ -66,7 +83,7 @@ void drain_sends(struct client *client, const struct qp *qp)
 
 	if (client->inherited || began < client->impatient_until)
 		return;
-	while (sends_are_under_way(qp)) {
+	while (unfinished(object)) {
 		/* Many QPs to one silent host must not each cost the whole wait. */
 		if (clock_now() >= began + FINISH_PATIENCE) {
 			client->impatient_until = clock_now() + 4 * FINISH_PATIENCE;
@@ -77,4 +94,15 @@ void drain_sends(struct client *client, const struct qp *qp)
 		client_enter(client);
 		drain_arrivals(client);
 	}
+}
+
+void drain_sends(struct client *client, const struct qp *qp)
+{
+	wait_briefly(client, sends_are_under_way, qp);
+}
+
+void drain_unreliable_sends(struct client *client, const struct cq *cq)
+{
+	wait_briefly(client, unreliable_sends_lack_a_link, cq);
+	drain_arrivals(client);
 }

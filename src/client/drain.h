@@ -1,5 +1,5 @@
 /* drain.h: finishes what a NIC would have finished by the time that a program stops a QP, gives up
- * a region or exits. */
+ * a region, shrinks a CQ or exits. */
 #ifndef CLIENT_DRAIN_H
 #define CLIENT_DRAIN_H
 
@@ -15,5 +15,8 @@ void drain_links(struct client *client);
  * programs that send and then disconnect rely on it. This waits briefly, without the lock, for a
  * reliable QP's requests to be acknowledged, unless the other end is refusing them. */
 void drain_sends(struct client *client, const struct qp *qp);
+/* On a NIC, a UD or UC send completes at once; here the first waits for its link. This waits
+ * briefly, without the lock, for those that will complete on cq. */
+void drain_unreliable_sends(struct client *client, const struct cq *cq);
 
 #endif

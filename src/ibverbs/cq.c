@@ -1,6 +1,7 @@
 /* Completion queues. */
 #include "ibverbs/objects.h"
 
+#include "client/drain.h"
 #include "client/polling.h"
 
 #include <stdlib.h>
@@ -121,6 +122,8 @@ EXPORT int ibv_resize_cq(struct ibv_cq *cq, int cqe)
 	if (err)
 		return verb_status(err);
 	client_enter(handle->client);
+	if (slots.mask < handle->cq.slots.mask)
+		drain_unreliable_sends(handle->client, &handle->cq);
 	err = cq_resize(&handle->cq, &slots);
 	cq->cqe = (int)handle->cq.slots.mask;
 	client_leave(handle->client);
