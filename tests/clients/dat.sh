@@ -94,8 +94,8 @@ transactions() {
 
 two_hosts infiniband
 # dtest's messages are 4 MiB, and without -B it writes a thousand each way.
-on_path local run_dtest
-[[ ${MATRIX:-} != full ]] || on_every_path run_dtest -P proverb
+LIMIT=$((4 * LIMIT)) on_path local run_dtest
+[[ ${MATRIX:-} != full ]] || LIMIT=$((4 * LIMIT)) on_every_path run_dtest -P proverb
 on_every_path run_dtest -P proverb -B 20
 on_every_path run_dtest_with_data_check
 on_every_path run_dtestx proverb
